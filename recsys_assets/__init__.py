@@ -1,0 +1,1 @@
+"""A two-stage recommender for long-tail catalogues."""

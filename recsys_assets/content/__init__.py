@@ -1,0 +1,1 @@
+"""What item texts say: embeddings and semantic codes."""

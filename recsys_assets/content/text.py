@@ -1,0 +1,107 @@
+"""Item texts as vectors, by a sentence-transformers model."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from recsys_assets import progress, storage
+from recsys_assets.dataset.vocabulary import Vocabulary, take_known
+from recsys_assets.errors import RecsysError
+from recsys_assets.settings.models import TextSettings
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+_CATEGORIES_IN_TEXT = 8  # a long tag list would push the description past the token limit
+_TEXTS_PER_CACHE_FILE = 512
+
+
+@dataclass(frozen=True)
+class ItemTexts:
+    """Unit vectors; an item with no text has zeros."""
+
+    items: Vocabulary
+    vectors: np.ndarray  # [items, width]
+    encoder: str
+    """Vectors can be compared only when this is the same."""
+
+    def on(self, items: Vocabulary) -> np.ndarray:
+        return take_known(self.vectors, self.items.rows(items))
+
+
+def item_text(title: str | None, description: str | None, categories: list[str] | None) -> str:
+    parts = (title, ", ".join((categories or [])[:_CATEGORIES_IN_TEXT]), description)
+    return ". ".join(part for part in parts if part)
+
+
+@lru_cache(maxsize=1)
+def load_encoder(settings: TextSettings) -> "SentenceTransformer":
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        encoder = SentenceTransformer(settings.model)
+    except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
+        cause = str(error).strip().partition("\n")[0]
+        raise RecsysError(
+            f'Can\'t load the text model "{settings.model}": {cause}\n'
+            "Set text.model to a sentence-transformers model on huggingface.co, or to a folder that holds one."
+        ) from error
+    encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
+    return encoder
+
+
+def encoder_id(settings: TextSettings) -> str:
+    """Changes with the model's name and token limit and, for a folder, with its files."""
+    folder = Path(settings.model)
+    files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder.is_dir() else []
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return _digest(repr((settings.model, settings.max_tokens, stamps)))
+
+
+def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path) -> tuple[ItemTexts, int]:
+    """Embed a table of `item_id`, `title`, `description` and `categories`. Also counts the texts not yet cached."""
+    columns = (catalogue[name].to_pylist() for name in ("title", "description", "categories"))
+    texts = [item_text(*parts) for parts in zip(*columns, strict=True)]
+    keys = [_digest(text) for text in texts]
+    encoder = encoder_id(settings)
+    folder = cache / encoder
+    cached = set(_read_cache(folder, ["key"])["key"].to_pylist()) if any(folder.glob("[!.]*")) else set()
+    missing = {key: text for key, text in zip(keys, texts, strict=True) if text and key not in cached}
+    _fill_cache(folder, missing, settings)
+    if any(texts):
+        known = _read_cache(folder, ["key", "vector"])
+        flat = known["vector"].combine_chunks().flatten().to_numpy().reshape(len(known), -1)
+        vectors = take_known(flat, Vocabulary.of(known["key"].to_pylist()).rows(keys))
+    else:
+        vectors = np.zeros((len(texts), 1), np.float32)
+    return ItemTexts(Vocabulary.of(catalogue["item_id"].to_pylist()), vectors, encoder), len(missing)
+
+
+def _fill_cache(folder: Path, texts: dict[str, str], settings: TextSettings) -> None:
+    """Write a file at a time, so that an interrupted run keeps its work."""
+    by_length = sorted(texts, key=lambda key: (len(texts[key]), key))  # similar lengths need little padding
+    for start in progress.track(range(0, len(texts), _TEXTS_PER_CACHE_FILE), f"embedding {len(texts):,} texts"):
+        keys = by_length[start : start + _TEXTS_PER_CACHE_FILE]
+        encoded = load_encoder(settings).encode(
+            [texts[key] for key in keys], normalize_embeddings=True, show_progress_bar=False
+        )
+        vectors = np.asarray(encoded, np.float32)
+        column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+        with storage.replacing(folder / f"{_digest(''.join(keys))}.parquet") as draft:
+            pq.write_table(pa.table({"key": keys, "vector": column}), draft, use_dictionary=False)
+
+
+def _read_cache(folder: Path, columns: list[str]) -> pa.Table:
+    return pq.read_table(folder, columns=columns)
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()

@@ -1,0 +1,1 @@
+"""A log as arrays: vocabularies, histories and splits."""

@@ -1,0 +1,45 @@
+"""Outside ids as row numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Distinct text ids. An id's position is its row in every array built on this vocabulary."""
+
+    ids: pa.Array
+
+    @classmethod
+    def of(cls, ids: Iterable[str]) -> "Vocabulary":
+        return cls(pa.array(list(ids), pa.string()))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.ids.to_pylist())}
+
+    def rows(self, ids: "Iterable[str] | Vocabulary") -> np.ndarray:
+        """Each id's row here, or `UNKNOWN`."""
+        names = ids.ids.to_pylist() if isinstance(ids, Vocabulary) else ids
+        known = self._rows
+        return np.fromiter((known.get(name, UNKNOWN) for name in names), np.int32)
+
+    def names(self, rows: np.ndarray) -> list[str]:
+        return list(self.ids.take(rows).to_pylist())
+
+
+def take_known(values: np.ndarray, rows: np.ndarray, fill: float = 0) -> np.ndarray:
+    """`values[rows]`, with `fill` where a row is `UNKNOWN`."""
+    taken = np.full((*rows.shape, *values.shape[1:]), fill, values.dtype)
+    known = rows != UNKNOWN
+    taken[known] = values[rows[known]]
+    return taken

@@ -1,0 +1,1 @@
+"""Backtests beside simple baselines."""

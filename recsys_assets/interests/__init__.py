@@ -1,0 +1,1 @@
+"""The item graph, its clusters, and each user's weight on them."""

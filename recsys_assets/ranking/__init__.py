@@ -1,0 +1,1 @@
+"""PCR-CA: the second stage."""

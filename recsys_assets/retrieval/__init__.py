@@ -1,0 +1,1 @@
+"""UIC: the first stage."""
