@@ -1,0 +1,120 @@
+"""Many timed lists in three flat arrays: users' histories, or the events of each item."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Row `r` is `values[offsets[r] : offsets[r + 1]]`, oldest first. Times are Unix seconds."""
+
+    offsets: np.ndarray  # int64 [rows + 1]
+    values: np.ndarray  # int32
+    times: np.ndarray  # int64
+
+    @classmethod
+    def of_lengths(cls, lengths: np.ndarray, values: np.ndarray, times: np.ndarray) -> "Sequences":
+        offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        return cls(offsets, np.require(values, np.int32, "CW"), np.require(times, np.int64, "CW"))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The row of each value."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    @property
+    def places_from_end(self) -> np.ndarray:
+        """For each value, 0 if it is its row's newest, 1 for the one before, and so on."""
+        return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
+
+    def first_times(self, empty: int) -> np.ndarray:
+        return take_known(self.times, np.where(self.lengths > 0, self.offsets[:-1], UNKNOWN), empty)
+
+    def last_times(self, empty: int) -> np.ndarray:
+        return take_known(self.times, np.where(self.lengths > 0, self.offsets[1:] - 1, UNKNOWN), empty)
+
+    def take(self, rows: np.ndarray) -> "Sequences":
+        """These rows; an `UNKNOWN` one is empty."""
+        lengths = take_known(self.lengths, rows)
+        places = ranges(self.offsets[rows], lengths)
+        return Sequences.of_lengths(lengths, self.values[places], self.times[places])
+
+    def where(self, keep: np.ndarray) -> "Sequences":
+        kept_before = np.concatenate([[0], np.cumsum(keep, dtype=np.int64)])
+        return Sequences(kept_before[self.offsets], self.values[keep], self.times[keep])
+
+    def transposed(self, columns: int) -> "Sequences":
+        """For each value, the rows that hold it, by time."""
+        order = np.lexsort((self.times, self.values))
+        return Sequences.of_lengths(np.bincount(self.values, minlength=columns), self.owners[order], self.times[order])
+
+    def matrix(self, columns: int, weights: np.ndarray | None = None) -> sparse.csr_array:
+        data = np.ones(len(self.values), np.float32) if weights is None else weights.astype(np.float32)
+        # A copy, because scipy sorts indices in place and ours are in order of time.
+        return sparse.csr_array((data, self.values, self.offsets), shape=(len(self), columns), copy=True)
+
+    def count_before(self, rows: np.ndarray, times: np.ndarray | int) -> np.ndarray:
+        """How many of each row's values came strictly before its time. The arguments broadcast."""
+        rows, times = np.broadcast_arrays(rows, times)
+        flat = _count_before(self.offsets, self.times, rows.astype(np.int32).ravel(), times.astype(np.int64).ravel())
+        return flat.reshape(rows.shape)
+
+    def recent(self, rows: np.ndarray, counts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Values and times of the newest `length` among each row's first `counts`, newest first.
+
+        Both are [rows, width], no wider than needed, and `UNKNOWN` past a row's end.
+        """
+        back = np.arange(np.clip(counts.max(initial=0), 1, length))
+        places = np.where(back < counts[:, None], (self.offsets[rows] + counts - 1)[:, None] - back, UNKNOWN)
+        return take_known(self.values, places, UNKNOWN), take_known(self.times, places, UNKNOWN)
+
+    def contains(self, values: np.ndarray) -> np.ndarray:
+        """For [rows, n] values, whether each is in its row."""
+        columns = max(values.max(initial=0), self.values.max(initial=0)) + 1
+        return _contains(self.offsets, self.values, np.require(values, np.int32, "C"), columns)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, joined."""
+    ends = np.cumsum(lengths)
+    return np.repeat(starts - ends + lengths, lengths) + np.arange(lengths.sum())
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_before(offsets: np.ndarray, times: np.ndarray, rows: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    counts = np.zeros(len(rows), np.int32)
+    for index, row in enumerate(rows):
+        if row == UNKNOWN:
+            continue
+        low, size, limit = offsets[row], offsets[row + 1] - offsets[row], limits[index]
+        while size > 0:  # no branch on the comparison, which a CPU can't predict
+            half = size >> 1
+            low += (times[low + half] < limit) * (size - half)
+            size = half
+        counts[index] = low - offsets[row]
+    return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def _contains(offsets: np.ndarray, values: np.ndarray, asked: np.ndarray, columns: int) -> np.ndarray:
+    found = np.zeros(asked.shape, np.bool_)
+    holder = np.zeros(columns, np.int32)
+    for row in range(len(asked)):
+        for place in range(offsets[row], offsets[row + 1]):
+            holder[values[place]] = row + 1
+        for column, value in enumerate(asked[row]):
+            found[row, column] = value != UNKNOWN and holder[value] == row + 1
+    return found
