@@ -88,7 +88,7 @@ def _read_impressions(db: duckdb.DuckDBPyConnection, label: str, users: int) -> 
     [(shown, named)] = db.sql("select count(*), count(request_id) from known where event = 'impression'").fetchall()
     [(repeated,)] = db.sql("select count(shown_time) * 2 > count(*) from loose").fetchall()
     credited = bool(named or repeated)
-    rows = db.execute(
+    rows = db.sql(
         f"""
         with parts as (
             select user_row, item_row, time, request_id, features, event = 'impression' as own,
@@ -102,7 +102,7 @@ def _read_impressions(db: duckdb.DuckDBPyConnection, label: str, users: int) -> 
             first(features order by own desc, time) as features
         from (select *, coalesce(request_id, time::text) as request from parts)
         group by user_row, item_row, request order by user_row, time, request, item_row""",
-        {"label": label},
+        params={"label": label},
     ).to_arrow_table()
     return Impressions(
         _by_user(rows, users), rows["clicked"].to_numpy(), rows["request"].to_numpy(), feature_tokens(rows["features"])

@@ -56,6 +56,14 @@ class Sequences:
         kept_before = np.concatenate([[0], np.cumsum(keep, dtype=np.int64)])
         return Sequences(kept_before[self.offsets], self.values[keep], self.times[keep])
 
+    def with_values(self, values: np.ndarray, time: int = 0) -> "Sequences":
+        """Each row followed by its known ones of [rows, n] values."""
+        known = values != UNKNOWN
+        counts = known.sum(axis=1)
+        ends = np.repeat(self.offsets[1:], counts)
+        joined = np.insert(self.values, ends, values[known]), np.insert(self.times, ends, time)
+        return Sequences.of_lengths(self.lengths + counts, *joined)
+
     def transposed(self, columns: int) -> "Sequences":
         """For each value, the rows that hold it, by time."""
         order = np.lexsort((self.times, self.values))
@@ -85,6 +93,13 @@ class Sequences:
         """For [rows, n] values, whether each is in its row."""
         columns = max(values.max(initial=0), self.values.max(initial=0)) + 1
         return _contains(self.offsets, self.values, np.require(values, np.int32, "C"), columns)
+
+    def first_absent(self, ranking: np.ndarray, count: int) -> np.ndarray:
+        """For each row, the first `count` values of `ranking` that it doesn't hold, padded with `UNKNOWN`."""
+        head = np.concatenate([ranking[: count + self.lengths.max(initial=0)], np.full(count, UNKNOWN, np.int32)])
+        tiled = np.tile(head, (len(self), 1))
+        absent = ~self.contains(tiled)
+        return tiled[absent & (np.cumsum(absent, axis=1) <= count)].reshape(len(self), count)
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

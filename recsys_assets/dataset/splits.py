@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from recsys_assets import metrics
 from recsys_assets.dataset.log import Log, Queries
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.errors import RecsysError
@@ -29,6 +30,11 @@ class Cases:
 
     def take(self, rows: np.ndarray) -> "Cases":
         return Cases(self.queries.take(rows), self.truth.take(rows), self.after_cut[rows])
+
+    def quality(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each case's recall and NDCG for [cases, k] items."""
+        hits = self.truth.contains(items)
+        return metrics.recall(hits, self.truth.lengths), metrics.ndcg(hits, self.truth.lengths)
 
     @property
     def weights(self) -> np.ndarray:

@@ -1,8 +1,10 @@
 """The text model, the graph, the split and both stages."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from recsys_assets.settings.section import Section
+from recsys_assets.settings.section import Schedule, Section
 
 
 class TextSettings(Section):
@@ -42,3 +44,74 @@ class GraphSettings(Section):
     """Added to each item's number of users before normalising, so that one shared user is weak evidence."""
     weighted: bool = True
     """False gives every edge the weight 1."""
+
+
+class RetrievalSettings(Schedule):
+    """UIC's two towers, their search and the blend."""
+
+    epochs: int = Field(20, ge=1)
+    patience: int = Field(2, ge=1)
+    batch_size: int = Field(512, ge=2)
+    learning_rate: float = Field(0.005, gt=0)
+    weight_decay: float = Field(0.1, ge=0)
+    averaging: float = Field(0.5, ge=0)
+    width: int = Field(64, ge=4)
+    """The length of a user's and an item's vector."""
+    history: int = Field(50, ge=1)
+    """How many recent items the user tower reads."""
+    targets: int = Field(8, ge=1)
+    """How many following items a training row predicts."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Dropout in the user tower."""
+    id_dropout: float = Field(0.2, ge=0, lt=1)
+    """How often training hides an item's id, so that its text has to serve."""
+    negatives: int = Field(2048, ge=1)
+    """Items drawn for each step's softmax. A catalogue of up to twice this size is used whole."""
+    search_share: float = Field(0.1, gt=0, le=1)
+    """The share of the catalogue to search, in the clusters that suit the user best."""
+    search_at_least: int = Field(4096, ge=1)
+    """Search at least this many items, since fewer save no time."""
+    blend: bool = True
+    """Add the graph's and recent popularity's candidates, and order them all by a blend fitted on validation."""
+
+
+class RankingSettings(Schedule):
+    """PCR-CA and how it joins retrieval."""
+
+    epochs: int = Field(6, ge=1)
+    patience: int = Field(1, ge=1)
+    batch_size: int = Field(1024, ge=2)
+    learning_rate: float = Field(0.002, gt=0)
+    weight_decay: float = Field(0.1, ge=0)
+    averaging: float = Field(0.5, ge=0)
+    label: str = "any"
+    """The event type that makes an impression a positive, such as `click` or `install`; `any` is every engagement."""
+    history: int = Field(50, ge=1)
+    """How many recent items attention reads."""
+    id_width: int = Field(16, ge=1)
+    """The length of an item's ID vector."""
+    content: bool = True
+    """Use the semantic codes. False is the paper's ID-only Base model."""
+    attention: Literal["dual", "id", "cosine", "gated", "single"] = "dual"
+    """`dual` averages an ID and a semantic attention network. `id` has only the first, `cosine` replaces the second
+    by a cosine, `gated` learns how to mix the two, and `single` is one network over both vectors."""
+    features: bool = True
+    """Read counters as of the last refresh, item age, and item, user and request features."""
+    id_dropout: float = Field(0.3, ge=0, lt=1)
+    """How often training hides an item's id, so that its text has to serve."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """Dropout on the vectors that enter the prediction network."""
+    reconstruction_weight: float = Field(1.0, ge=0)
+    """The weight of the codebook's reconstruction loss."""
+    commitment_weight: float = Field(0.25, ge=0)
+    """The weight of the codebook's commitment loss."""
+    alignment_weight: float = Field(0.01, ge=0)
+    """The weight of contrastive alignment; 0 turns it off."""
+    alignment_hours: float = Field(24.0, ge=0)
+    """Items that a user engaged with one after the other, within this time, are aligned with each other."""
+    temperature: float = Field(0.1, gt=0)
+    """The temperature of contrastive alignment."""
+    sampled_rows: int = Field(400_000, ge=1)
+    """The most rows in an epoch on a log without impressions."""
+    candidates: int = Field(100, ge=1)
+    """How many of retrieval's best items are ranked."""

@@ -1,0 +1,69 @@
+"""Rows to score, in groups that share a user and a history, so that the history is read once for all of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.sequences import ranges
+from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+
+GROUP_SIZE = 16
+_BATCHES_SORTED_TOGETHER = 32
+
+
+@dataclass(frozen=True)
+class Groups:
+    users: np.ndarray  # [groups]
+    refreshes: np.ndarray  # [groups]: counters hold only what came before
+    lengths: np.ndarray  # [groups]: of the whole history
+    history: np.ndarray  # [groups, history], newest first, UNKNOWN past the end
+    history_times: np.ndarray
+    items: np.ndarray  # [groups, candidates]; an UNKNOWN item is scored as one with no id, text or counts
+    times: np.ndarray  # [groups, candidates]
+    tokens: np.ndarray  # [groups, candidates, n]: request features
+
+    @classmethod
+    def of_queries(cls, log: Log, queries: Queries, items: np.ndarray, history: int) -> "Groups":
+        times = np.broadcast_to(queries.now[:, None], items.shape)
+        return cls(
+            queries.users, log.last_refresh(queries.now), queries.histories.lengths, *queries.recent(history),
+            items, times, np.zeros((*items.shape, 0), np.int16),
+        )  # fmt: skip
+
+
+class Rows:
+    """Rows in order of user and time. Each sees the log as it was at the last refresh before it."""
+
+    def __init__(self, log: Log, users: np.ndarray, items: np.ndarray, times: np.ndarray, tokens: np.ndarray) -> None:
+        self.log, self.items, self.times, self.tokens = log, items, times, tokens
+        refreshes = log.last_refresh(times)
+        changed = np.ones(len(users), bool)
+        changed[1:] = (users[1:] != users[:-1]) | (refreshes[1:] != refreshes[:-1])
+        firsts = np.flatnonzero(changed)
+        pieces = -(-np.diff(firsts, append=len(users)) // GROUP_SIZE)
+        self.starts = np.repeat(firsts, pieces) + GROUP_SIZE * ranges(np.zeros_like(pieces), pieces)
+        self.sizes = np.diff(self.starts, append=len(users))
+        self.users, self.refreshes = users[self.starts], refreshes[self.starts]
+        self.lengths = log.histories.count_before(self.users, self.refreshes)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def take(self, groups: np.ndarray, history: int) -> tuple[Groups, np.ndarray]:
+        """Some groups, and the [groups, candidates] row that each candidate stands for, or `UNKNOWN`."""
+        within = np.arange(self.sizes[groups].max())
+        places = np.where(within < self.sizes[groups, None], self.starts[groups, None] + within, UNKNOWN)
+        users, refreshes, lengths = self.users[groups], self.refreshes[groups], self.lengths[groups]
+        times = np.maximum(take_known(self.times, places, -(2**62)), refreshes[:, None])
+        return Groups(
+            users, refreshes, lengths, *self.log.histories.recent(users, lengths, history),
+            take_known(self.items, places, UNKNOWN), times, take_known(self.tokens, places),
+        ), places  # fmt: skip
+
+
+def like_lengths(lengths: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Shuffled batches of positions, each of similar history lengths, which need little padding."""
+    order = rng.permutation(len(lengths))
+    order = order[np.lexsort((lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)))]
+    return [order[start : start + size] for start in rng.permutation(np.arange(0, len(order), size))]

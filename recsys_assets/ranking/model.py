@@ -1,0 +1,34 @@
+"""A trained PCR-CA ranker, as it is stored."""
+
+from dataclasses import dataclass
+
+from recsys_assets.content.autoencoder import AutoEncoder
+from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.ranking.network import PcrCa
+from recsys_assets.settings.codebook import CodebookSettings
+from recsys_assets.settings.models import RankingSettings
+from recsys_assets.storage import Weights
+from recsys_assets.training.loop import Curve
+from recsys_assets.training.weights import restore
+
+
+@dataclass(frozen=True)
+class PcrCaModel:
+    settings: RankingSettings
+    codebook: CodebookSettings
+    text_width: int
+    items: Vocabulary
+    """The items that have an ID vector."""
+    weights: Weights
+    curve: Curve
+    trained_through: int
+    on_impressions: bool
+    """Only then is a score a probability."""
+    calibration: tuple[float, float] = (1.0, 0.0)
+    """The logit's slope and offset."""
+    share: float = 0.0
+    """The logit's weight beside retrieval's log chance in the final order."""
+
+    def network(self) -> PcrCa:
+        network = PcrCa(len(self.items), AutoEncoder(self.text_width, self.codebook), self.settings)
+        return restore(network, self.weights)

@@ -1,0 +1,99 @@
+"""Training rows for the default towers: a history up to some point, and the items that came next."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.sequences import ranges
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.retrieval.items import ItemSpace
+from recsys_assets.retrieval.softmax import softmax_loss
+from recsys_assets.retrieval.towers import NO_WAIT, Towers, UserInputs
+from recsys_assets.settings.models import RetrievalSettings
+
+import os
+K = lambda n, d: float(os.environ.get(n, d))
+_FEWEST_STEPS = 40
+_BREAK = 3600  # seconds; a longer wait starts a new visit
+_MOST_EXCLUDED = 500
+
+
+class NextItems:
+    def __init__(
+        self, towers: Towers, space: ItemSpace, log: Log, settings: RetrievalSettings, rng: np.random.Generator
+    ) -> None:
+        self.towers, self.space, self.log, self.settings, self.rng = towers, space, log, settings, rng
+        histories = log.histories
+        self.owners = histories.owners
+        # Every user matters as much as another, and a heavy user's rows overlap, so they are drawn less often.
+        self.chances = np.minimum(1, (histories.lengths[self.owners] / K("LEN", 5)) ** -K("POW", 0.5))
+        self.chances[1:] *= np.where(np.diff(histories.times) > _BREAK, K("BRK", 1), 1)
+        self.chances[histories.offsets[:-1][histories.lengths > 0]] = 0
+        self.engaged = np.flatnonzero(space.popularity)
+        weights = np.sqrt(space.popularity)
+        self.draw_chances = weights / weights.sum()
+
+    def batches(self) -> Iterator[np.ndarray]:
+        """Places in the histories, each the first target of a row."""
+        steps = max(_FEWEST_STEPS, math.ceil(self.chances.sum() * K("EP", 0.5) / self.settings.batch_size))
+        size = min(self.settings.batch_size, np.count_nonzero(self.chances))
+        totals = np.cumsum(self.chances)
+        evenly = (np.arange(steps * size) + self.rng.random(steps * size)) * (totals[-1] / (steps * size))
+        yield from self.rng.permutation(np.searchsorted(totals, evenly)).reshape(steps, size)
+
+    def losses(self, places: np.ndarray) -> dict[str, Tensor]:
+        histories, settings = self.log.histories, self.settings
+        users = self.owners[places]
+        counts = places - histories.offsets[users]
+        history, times = histories.recent(users, counts, settings.history)
+        ahead = places[:, None] + np.arange(settings.targets)
+        real = ahead < histories.offsets[users + 1, None]
+        targets = histories.values[np.where(real, ahead, places[:, None])]
+        weights = real * K("TD", 0.85) ** np.arange(settings.targets, dtype=np.float32)
+        weights /= weights.sum(axis=1, keepdims=True)
+
+        candidates, bias = self._candidates(targets, weights)
+        rows = np.concatenate([candidates, np.setdiff1d(_distinct(history[history != UNKNOWN], len(self.space)), candidates, True)])
+        column = np.full(len(self.space), len(rows))
+        column[rows] = np.arange(len(rows))
+        # Lists leave out seen items, so the towers needn't learn to.
+        seen_counts = np.minimum(counts, _MOST_EXCLUDED)
+        seen = column[histories.values[ranges(places - seen_counts, seen_counts)]]
+        excluded = (np.repeat(np.arange(len(users)), seen_counts) * len(candidates) + seen)[seen < len(candidates)]
+
+        waits = np.where(self.rng.random(len(users)) < 0.5, NO_WAIT, histories.times[places] - times[:, 0])
+        inputs = UserInputs(history, times, counts, self.log.user_tokens[users], waits)
+        item_vectors = self.towers.item_vectors(self.space, rows)
+        user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)
+        target_weights = torch.from_numpy(weights)
+        clusters = functional.log_softmax(self.towers.cluster_logits(user_vectors), dim=1)
+        target_clusters = torch.from_numpy(self.space.clusters[targets].astype(np.int64))
+        return {
+            "items": softmax_loss(
+                user_vectors, item_vectors[: len(candidates)], torch.from_numpy(bias),
+                torch.from_numpy(column[targets]), target_weights, torch.from_numpy(excluded),
+            ),
+            "clusters": -(clusters.gather(1, target_clusters) * target_weights).sum(dim=1).mean(),
+        }  # fmt: skip
+
+    def _candidates(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The softmax's items, and the logit correction for each one's chance of being among them."""
+        negatives = self.settings.negatives
+        if len(self.engaged) <= 2 * negatives:
+            return self.engaged, np.zeros(len(self.engaged), np.float32)
+        drawn = self.rng.choice(len(self.space), negatives, p=self.draw_chances)
+        candidates = _distinct(np.concatenate([targets.ravel(), drawn]), len(self.space))
+        as_target = np.count_nonzero(weights) * self.space.popularity[candidates] / len(self.owners)
+        included = -np.expm1(-negatives * self.draw_chances[candidates] - as_target)
+        return candidates, -np.log(included, dtype=np.float32)
+
+
+def _distinct(rows: np.ndarray, count: int) -> np.ndarray:
+    present = np.zeros(count, bool)
+    present[rows] = True
+    return np.flatnonzero(present)

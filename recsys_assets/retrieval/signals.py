@@ -1,0 +1,69 @@
+"""What the blend knows about a candidate besides the towers' and the walk's scores: its timing and its text."""
+
+import numpy as np
+import torch
+
+from recsys_assets.dataset.log import NO_TIME, Log, Queries
+from recsys_assets.dataset.vocabulary import UNKNOWN
+
+_RECENT_SHARES = (0.003, 0.015, 0.06, 0.25)
+_AROUND_SHARES = np.array([-0.04, -0.005, 0, 0.005, 0.04])
+_TEXTS_COMPARED = 12
+_HOUR = 3600
+
+
+class Signals:
+    def __init__(self, log: Log, text: np.ndarray) -> None:
+        self.log, self.text = log, torch.from_numpy(text)
+        recent = np.stack([log.recent_popularity(share) for share in _RECENT_SHARES], axis=1)
+        self.trend = recent @ (1 / np.sqrt(_RECENT_SHARES)) + log.popularity / (1 + log.popularity.max())
+        """Recent engagements, the newest counting most."""
+        first_seen, published = log.by_item.first_times(log.end), log.catalogue.published
+        self.appeared = np.where(published == NO_TIME, first_seen, np.minimum(published, first_seen))
+        counts = np.log1p(np.column_stack([recent, log.popularity]))
+        self.of_items = np.column_stack([counts, _hours(log.end - self.appeared)]).astype(np.float32)
+
+    def of(self, queries: Queries, items: np.ndarray) -> list[np.ndarray]:
+        """Arrays that broadcast to [users, candidates, some signals]."""
+        log = self.log
+        history, times = queries.recent(_TEXTS_COMPARED)
+        last = queries.histories.last_times(log.end)
+        then = log.share_before(last)
+        # What others engaged with around the user's last visit says what that user would have met next.
+        edges = np.where(_AROUND_SHARES == 0, last[:, None], log.time_at(then[:, None] + _AROUND_SHARES))
+        edges = np.where(then[:, None] + _AROUND_SHARES >= 1, log.end, edges)
+        counts = log.by_item.count_before(items[..., None], edges[:, None])
+        around = np.abs(counts[..., [0, 1, 3, 4]] - counts[..., 2:3])
+        newer_by = _hours(self.appeared[items] - last[:, None])
+
+        present = torch.from_numpy(history != UNKNOWN)
+        likeness = self._texts(items) @ (self._texts(history) * present[..., None]).mT  # [users, candidates, history]
+        decay = present * 0.8 ** torch.arange(history.shape[1])
+        texts = [
+            likeness[..., 0],
+            (likeness @ (decay / decay.sum(dim=1, keepdim=True).clamp(min=1))[..., None])[..., 0],
+            likeness.amax(dim=2).clamp(min=0),
+        ]
+        pace = np.where(history != UNKNOWN, last[:, None] - times, 0)
+        user = [
+            _hours(queries.now - last),
+            np.log(1.001 - then),
+            np.log1p(queries.histories.lengths),
+            _hours(pace[:, :2].max(axis=1)),
+            _hours(pace.max(axis=1)),
+        ]
+        return [
+            self.of_items[items],
+            np.log1p(around, dtype=np.float32),
+            newer_by[..., None],
+            torch.stack(texts, dim=2).numpy(),
+            np.stack(user, axis=1)[:, None],
+        ]
+
+    def _texts(self, items: np.ndarray) -> torch.Tensor:
+        return torch.nn.functional.embedding(torch.from_numpy(items.clip(0)), self.text)
+
+
+def _hours(seconds: np.ndarray) -> np.ndarray:
+    """On a log scale that keeps the sign."""
+    return np.arcsinh(seconds.astype(np.float32) / _HOUR)

@@ -1,0 +1,106 @@
+"""The default two towers: a user is their recent items and interests; an item is its id, text and cluster."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsys_assets.dataset.tokens import BUCKETS
+from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.retrieval.items import ItemSpace
+from recsys_assets.settings.models import RetrievalSettings
+from recsys_assets.training.layers import TokenBag, long
+
+_DECAYS = (1.0, 0.3, 0.1, 0.0)  # by place in the history; training adjusts them
+_TIME_BUCKETS = 32
+NO_WAIT = -1
+
+
+@dataclass(frozen=True)
+class UserInputs:
+    items: np.ndarray  # [users, history]: newest first, UNKNOWN past the end
+    times: np.ndarray  # [users, history]
+    lengths: np.ndarray  # of the whole history
+    tokens: np.ndarray
+    waits: np.ndarray
+    """Seconds from the last event to the one to predict, or `NO_WAIT` for "whenever it comes"."""
+
+
+class Towers(nn.Module):
+    ITEM_TABLES = ("ids",)
+    CLUSTER_TABLES = ("clusters", "interests", "cluster_head")
+
+    def __init__(self, items: int, clusters: int, text_width: int, settings: RetrievalSettings) -> None:
+        super().__init__()
+        width = settings.width - 1  # the last place of a vector holds popularity
+        self.settings = settings
+        self.ids = nn.Parameter(torch.zeros(items, width))
+        self.clusters = nn.Parameter(torch.zeros(clusters, width))
+        self.tokens = TokenBag(BUCKETS, width)
+        self.text = nn.Linear(text_width, width, bias=False)
+        self.interests = nn.Parameter(torch.zeros(clusters, width))
+        self.by_place = nn.Parameter(-torch.arange(settings.history)[:, None] * torch.tensor(_DECAYS))
+        self.by_age = nn.Parameter(torch.zeros(_TIME_BUCKETS, len(_DECAYS)))
+        self.context = nn.Parameter(torch.zeros(3 * _TIME_BUCKETS + 1, width))
+        self.shares = nn.Linear(width, len(_DECAYS))
+        self.user = nn.Sequential(
+            nn.LayerNorm((len(_DECAYS) + 2) * width),
+            nn.Dropout(settings.dropout),
+            nn.Linear((len(_DECAYS) + 2) * width, 4 * settings.width),
+            nn.GELU(),
+            nn.Linear(4 * settings.width, settings.width),
+        )
+        self.cluster_head = nn.Parameter(torch.zeros(clusters, settings.width + 1))
+
+    def item_vectors(self, space: ItemSpace, rows: np.ndarray) -> Tensor:
+        """[items, width]"""
+        model_rows = long(space.model_rows[rows])
+        has_id = model_rows != UNKNOWN
+        if self.training:
+            has_id &= torch.rand(len(rows)) >= self.settings.id_dropout
+        vectors = (
+            functional.embedding(model_rows.clamp(min=0), self.ids) * has_id[:, None]
+            + functional.embedding(long(space.clusters[rows]), self.clusters)
+            + self.text(torch.from_numpy(space.text[rows]))
+            + self.tokens(space.tokens[rows])
+        )
+        prior = torch.from_numpy(np.log(space.popularity[rows] + 1.0, dtype=np.float32))
+        return torch.cat([vectors, prior[:, None]], dim=1)
+
+    def user_vectors(self, space: ItemSpace, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
+        """[users, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
+        present = torch.from_numpy(users.items != UNKNOWN)[..., None]
+        ages = _bucket(users.times[:, :1] - users.times)
+        logits = self.by_place[: users.items.shape[1]] + functional.embedding(ages, self.by_age)
+        weights = logits.masked_fill(~present, -1e4).softmax(dim=1) * present  # [users, history, decays]
+        places = users.items.clip(0) if column is None else take_known(column, users.items)
+        pooled = (weights.mT @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
+        situation = [
+            _bucket(users.lengths**2),
+            _TIME_BUCKETS + ages[:, : 4].masked_fill(~present[:, :4, 0], 0).amax(dim=1),
+            2 * _TIME_BUCKETS + torch.where(torch.from_numpy(users.waits == NO_WAIT), _TIME_BUCKETS, _bucket(users.waits)),
+        ]
+        context = functional.embedding(torch.stack(situation), self.context).sum(0) + self.tokens(users.tokens)
+        interests = self._interest_vectors(space, users.items)
+        fused = self.user(torch.cat([pooled.flatten(1), interests, context], dim=1))  # UIC, equation 1
+        direct = ((1 + self.shares(context))[:, None] @ functional.dropout(pooled, self.settings.dropout, self.training))[:, 0]
+        return torch.cat([direct + 0.3 * fused[:, :-1], 1 + 0.3 * fused[:, -1:]], dim=1)
+
+    def cluster_logits(self, user_vectors: Tensor) -> Tensor:
+        """Which cluster the next item is in. The head follows the towers and doesn't steer them."""
+        return functional.linear(user_vectors.detach(), self.cluster_head[:, :-1], self.cluster_head[:, -1])
+
+    def _interest_vectors(self, space: ItemSpace, items: np.ndarray) -> Tensor:
+        present = items != UNKNOWN
+        weights = present * 0.95 ** np.arange(items.shape[1], dtype=np.float32)
+        weights /= weights.sum(axis=1, keepdims=True).clip(1e-9)
+        offsets = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
+        history = sparse.csr_array((weights[present], items[present], offsets), shape=(len(items), len(space)))
+        return torch.from_numpy((history @ space.interests).toarray()) @ self.interests
+
+
+def _bucket(amounts: np.ndarray) -> Tensor:
+    return long(np.log2(1.0 + amounts.clip(0)).clip(max=_TIME_BUCKETS - 1))
