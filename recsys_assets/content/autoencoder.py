@@ -18,7 +18,7 @@ class Encoded(NamedTuple):
     semantic: Tensor  # [items, width]
     codes: Tensor  # [items, books, K], nearest first
     reconstruction: Tensor  # the share of the texts' variance that is lost
-    commitment: Tensor  # summed over books
+    commitment: Tensor  # summed over books, and divided by the width to be on the same scale
 
 
 class AutoEncoder(nn.Module):
@@ -52,7 +52,7 @@ class AutoEncoder(nn.Module):
             semantic,
             quantized.codes.masked_fill(~present[:, None, None], NO_CODE),
             reconstruction=(self.decoder(semantic) - standard).square().mean(1) @ share,
-            commitment=commitment.mean(2).sum(1) @ share,
+            commitment=commitment.sum((1, 2)) @ share / self.width,
         )
 
     def semantic(self, text: Tensor) -> Tensor:

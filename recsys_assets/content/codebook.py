@@ -41,7 +41,7 @@ def pretrain(texts: ItemTexts, settings: CodebookSettings, seed: int) -> Codeboo
 
     def batches() -> Iterator[Tensor]:
         epoch = sample_texts(texts, rows, settings.items_per_epoch, rng)
-        revive_codes(network, epoch)
+        revive_codes(network, epoch[:_SEEDING_ITEMS])
         steps = max(math.ceil(len(epoch) / settings.batch_size), min(_LEAST_STEPS, len(epoch)))
         yield from torch.tensor_split(epoch, steps)
 

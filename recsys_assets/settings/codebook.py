@@ -30,6 +30,8 @@ class CodebookSettings(Schedule):
     """The commitment loss's weight beside reconstruction, in pre-training."""
     epochs: int = Field(30, ge=1)
     """Passes of pre-training. Dead codes are revived before each."""
+    patience: int = Field(2, ge=1)
+    """No effect here: pre-training holds nothing out, so every pass runs."""
     items_per_epoch: int = Field(8192, ge=2)
     """A larger catalogue is sampled afresh for each pass."""
     batch_size: int = Field(256, ge=2)
