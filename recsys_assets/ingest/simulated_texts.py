@@ -49,7 +49,8 @@ STYLES = (
 )
 
 _SYLLABLES = [consonant + vowel for consonant in "bdlmnprstvz" for vowel in "aeiou"]
-_ENDINGS = ("lix", "vane", "dor", "quill", "wyn", "thra", "mox", "brel")
+# Many, or a text model would take a shared ending for a shared subject.
+_ENDINGS = [start + end for start in ("br", "dw", "fl", "gr", "qu", "thr") for end in ("el", "yn", "ox", "eth", "ir")]
 
 
 def write_texts(topics: np.ndarray, styles: np.ndarray, rng: np.random.Generator) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""The apps and people of the simulated store: the truth that its log is drawn from. Times are seconds from its start."""
+"""The apps and people of the simulated store: the truth behind its log. Times are seconds from its start."""
 
 from dataclasses import dataclass
 
@@ -80,7 +80,7 @@ def click_chance(apps: Apps, people: People, user: np.ndarray, app: np.ndarray) 
     """For an app that the user doesn't have yet."""
     listed = apps.listed[app]
     liking = (people.tastes[user[:, None], listed] * _TOPIC_WEIGHTS * (listed >= 0)).sum(1).clip(max=1.2)
-    logit = -5.3 + 4.2 * liking + 0.7 * (people.style[user] == apps.style[app]) + 0.6 * apps.quality[app]
+    logit = -5.2 + 4.5 * liking + 0.7 * (people.style[user] == apps.style[app]) + 0.6 * apps.quality[app]
     return 1 / (1 + np.exp(-logit))
 
 

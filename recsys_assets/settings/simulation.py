@@ -15,6 +15,6 @@ class SimulationSettings(Section):
     days: int = Field(28, ge=1, le=36_500)
     """How long the log runs, from 1 January 2024."""
     impressions: int = Field(150_000, ge=10)
-    """Apps shown in all, ten to a request. Clicks and installs are further rows."""
+    """Apps shown in all, ten to a request (fewer in a tiny store). Clicks and installs are further rows."""
     seed: int = Field(0, ge=0)
     """Equal settings give the same store."""
