@@ -24,7 +24,7 @@ from recsys_assets.settings.interests import CDLIB, ClusterSettings
 __all__ = ["Clusters", "cluster_items", "cluster_links", "nearest_cluster"]
 
 _LEAST_AVERAGE_SIZE = 8
-_RESOLUTION_PER_CLUSTER = 0.08  # high enough that communities end by themselves, and seldom at the cap
+_RESOLUTION_PER_CLUSTER = 0.06  # high enough that communities end by themselves, and seldom at the cap
 _RATIO_TOLERANCE = 0.05
 _RATIO_TRIES = 20
 _BROADER = 4  # each level of the hierarchy divides the resolution by this
@@ -87,8 +87,8 @@ def cluster_items(
         labels[linked] = detect(resolution)
 
     # From here a label below len(old_ids) means that interest of `start`.
-    labels, homes = _continue(labels, homes, len(old_ids))
-    place_rest(labels, homes, links, text, cap)
+    labels, homes = _continue(labels, homes, len(old_ids), settings.min_size)
+    place_rest(labels, homes, links, text, settings.min_size, cap)
     groups = group_by_text(text, np.flatnonzero(labels == NONE), min(cap, math.ceil(1.5 * size)))
     for label, rows in enumerate(groups, max(labels.max() + 1, len(old_ids))):
         labels[rows] = label
@@ -117,7 +117,7 @@ def _detector(
     """From a resolution to labels, with `NONE` for the members of communities that are too small."""
     find: Callable[[float], np.ndarray]
     if settings.algorithm.startswith(CDLIB):
-        find = partial(cdlib_labels, settings.algorithm, to_networkx(links), seed=seed)
+        find = partial(cdlib_labels, settings, to_networkx(links), seed=seed)
     else:
         find = partial(louvain, links, max_size=cap, start=homes, inertia=settings.inertia, seed=seed)
 
@@ -148,14 +148,15 @@ def _search(detect: Callable[[float], np.ndarray], resolution: float, wanted: in
     return best[1:]
 
 
-def _continue(labels: np.ndarray, homes: np.ndarray, old_count: int) -> tuple[np.ndarray, np.ndarray]:
+def _continue(labels: np.ndarray, homes: np.ndarray, old_count: int, min_size: int) -> tuple[np.ndarray, np.ndarray]:
     """Give each community its forebear's label or a fresh one, and forget the homes that were broken up."""
     count = labels.max() + 1
     found = forebears(overlaps(homes, labels, (old_count, count)))
     renamed = np.where(found == NONE, old_count + np.arange(count), found).astype(np.int32)
     # An interest made mostly of items without edges is in no community, and lives on all the same.
     known = homes != NONE
-    alive = np.bincount(homes[known], np.where(labels[known] == NONE, 1, -1), old_count) > 0
+    outside = np.bincount(homes[known & (labels == NONE)], minlength=old_count)
+    alive = (outside >= min_size) & (2 * outside > np.bincount(homes[known], minlength=old_count))
     alive[found[found != NONE]] = True
     return take_known(renamed, labels, NONE), np.where(take_known(alive, homes), homes, NONE)
 

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.interests.louvain import NONE, dense
-from recsys_assets.settings.interests import CDLIB
+from recsys_assets.settings.interests import CDLIB, ClusterSettings
 
 if TYPE_CHECKING:
     import networkx
@@ -37,15 +37,17 @@ def load_cdlib() -> ModuleType:
     return cdlib
 
 
-def cdlib_labels(algorithm: str, graph: "networkx.Graph", resolution: float, seed: int) -> np.ndarray:
+def cdlib_labels(settings: ClusterSettings, graph: "networkx.Graph", resolution: float, seed: int) -> np.ndarray:
     """Dense labels by a function of `cdlib.algorithms`. A node in several communities gets the first."""
     functions = dict(inspect.getmembers(load_cdlib().algorithms, inspect.isfunction))
-    name = algorithm.removeprefix(CDLIB)
+    name = settings.algorithm.removeprefix(CDLIB)
     if name not in functions:
         close = difflib.get_close_matches(name, functions, 1) or ["louvain"]
         raise RecsysError(f'cdlib has no algorithm "{name}". Set clusters.algorithm to one like "{CDLIB}{close[0]}".')
     offered = {"resolution": resolution, "weight": "weight", "seed": seed, "randomize": False}
     options = {key: value for key, value in offered.items() if key in inspect.signature(functions[name]).parameters}
+    if (settings.resolution or settings.ratio) and "resolution" not in options:
+        raise RecsysError(f'cdlib\'s "{name}" takes no resolution. Set clusters.resolution and clusters.ratio to 0.')
     state = random.getstate()
     random.seed(seed)  # igraph, behind many of them, draws from here
     try:

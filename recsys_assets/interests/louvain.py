@@ -173,7 +173,7 @@ def _fold(
         following[node], first[parent] = first[parent], node + 1
 
     room = min(len(level.indices), count * count) + 1
-    indptr, indices, weights = np.zeros(count + 1, np.int64), np.zeros(room, np.int32), np.zeros(room, np.float32)
+    indptr, indices, weights = np.zeros(count + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
     degrees, sizes, loyalties = np.zeros(count), np.zeros(count, np.int32), np.zeros(count)
     labels, homes, pull, filled = np.zeros(count, np.int32), np.zeros(count, np.int32), np.zeros(count), 0
     for parent in range(count):

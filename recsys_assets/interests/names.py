@@ -28,7 +28,7 @@ def name_interests(
     members = [rows[:_ITEMS_READ] for rows in np.split(ranked, np.cumsum(np.bincount(labels))[:-1])]
     member_titles = [[title.strip() for title in titles.take(rows).to_pylist() if title] for rows in members]
     by_category = _topics([[tags or [] for tags in categories.take(rows).to_pylist()] for rows in members])
-    by_word = _topics([[_WORD.findall(title.title()) for title in group] for group in member_titles])
+    by_word = _topics(_telling_words(member_titles))
 
     names, taken = [], set(kept)
     for label, name in enumerate(kept):
@@ -43,6 +43,13 @@ def name_interests(
             taken.add(name)
         names.append(name)
     return names
+
+
+def _telling_words(groups: list[list[str]]) -> list[list[list[str]]]:
+    """Each title's words, less those found in most groups: a stop list that fits any language."""
+    words = [[_WORD.findall(title.title()) for title in titles] for titles in groups]
+    spread = Counter(word for group in words for word in set().union(*group))
+    return [[[word for word in title if 2 * spread[word] <= len(groups)] for title in group] for group in words]
 
 
 def _topics(groups: Iterable[list[list[str]]]) -> list[str]:

@@ -114,15 +114,20 @@ def _gather(
     result: _Reach,
 ) -> None:
     (indptr, indices, chances), (clusters, masses), width = edges, reach, result[0].shape[1]
-    totals, chosen = np.zeros(count, np.float32), np.zeros(width, np.int64)
+    totals, seen = np.zeros(count, np.float32), np.zeros(count + 1, np.uint32)
+    candidates, chosen = np.zeros(count, np.float32), np.zeros(width, np.int64)
     for row in range(first, last):
-        for edge in range(indptr[row], indptr[row + 1]):
-            other, chance = np.uint32(indices[edge]), np.float32(onward * chances[edge])
-            for place in range(clusters.shape[1]):
-                totals[np.uint32(clusters[other, place])] += chance * masses[other, place]  # unsigned: no wrap check
+        found = 0
         if len(own[0]):
-            totals[own[0][row]] += own[1][row]
-        for place in range(select(totals, width, chosen)):
-            result[0][row, place], result[1][row, place] = chosen[place], totals[chosen[place]]
-        for cluster in range(count):
-            totals[cluster] = 0
+            seen[0], totals[own[0][row]], found = own[0][row], own[1][row], 1
+        for edge in range(indptr[row], indptr[row + 1]):
+            other, chance = np.uint32(indices[edge]), np.float32(onward * chances[edge])  # unsigned indexes faster
+            for place in range(clusters.shape[1]):
+                cluster, mass = np.uint32(clusters[other, place]), chance * masses[other, place]
+                seen[np.uint32(found)] = cluster
+                found += (totals[cluster] == 0) & (mass > 0)
+                totals[cluster] += mass
+        for place in range(found):
+            candidates[place], totals[seen[place]] = totals[seen[place]], 0
+        for place in range(select(candidates[:found], width, chosen)):
+            result[0][row, place], result[1][row, place] = seen[chosen[place]], candidates[chosen[place]]

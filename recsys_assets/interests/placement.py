@@ -19,7 +19,9 @@ def nearest_cluster(new_text: np.ndarray, text: np.ndarray, labels: np.ndarray, 
     return nearest
 
 
-def place_rest(labels: np.ndarray, homes: np.ndarray, links: sparse.csr_array, text: np.ndarray, cap: int) -> None:
+def place_rest(
+    labels: np.ndarray, homes: np.ndarray, links: sparse.csr_array, text: np.ndarray, min_size: int, cap: int
+) -> None:
     """Fill in the `NONE`s of `labels` where a cluster has room: by edges, else by yesterday's label, else by text."""
     count = max(labels.max(), homes.max()) + 1
     waiting = np.flatnonzero(labels == NONE)
@@ -32,6 +34,11 @@ def place_rest(labels: np.ndarray, homes: np.ndarray, links: sparse.csr_array, t
     waiting = np.flatnonzero(labels == NONE)
     if len(waiting):
         _admit(labels, *_closest(text, waiting, _centres(text, labels, count), _CHOICES), cap)
+
+    waiting = np.flatnonzero(labels == NONE)
+    if len(waiting) < min(min_size, len(labels)):  # too few for a cluster of their own
+        used, sizes = np.unique(labels[labels != NONE], return_counts=True)
+        _admit(labels, waiting, np.full(len(waiting), used[sizes.argmin()]), np.zeros(len(waiting)), cap)
 
 
 def group_by_text(text: np.ndarray, rows: np.ndarray, size: int) -> list[np.ndarray]:

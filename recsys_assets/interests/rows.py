@@ -18,7 +18,8 @@ def normalised(matrix: sparse.csr_array) -> sparse.csr_array:
     totals = matrix.sum(axis=1).astype(np.float32)
     shares = np.repeat(np.where(totals > 0, totals, 1), np.diff(matrix.indptr))
     np.divide(matrix.data, shares, out=shares)
-    return sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape)
+    # Unsorted indices can't be shared: scipy may sort them in place, under the other matrix's data.
+    return sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape, copy=not matrix.has_canonical_format)
 
 
 def membership(labels: np.ndarray, count: int) -> sparse.csr_array:

@@ -26,7 +26,7 @@ class ClusterSettings(Section):
     """No interest is more than this many times the average size aimed at; 0 lifts the cap."""
     min_size: int = Field(3, ge=1)
     """A smaller community is dissolved, and its items join the interests nearest to them."""
-    inertia: float = Field(0.05, ge=0)
+    inertia: float = Field(0.02, ge=0)
     """An item leaves yesterday's interest only for a gain above this share of its edges' weight."""
 
     @field_validator("algorithm")
