@@ -1,7 +1,144 @@
 """How raw files are read."""
 
+import io
+import zoneinfo
+from typing import Literal
+
+from pydantic import Field, PositiveInt, field_validator
+
 from recsys_assets.settings.section import Section
+
+Kind = Literal["events", "items", "users"]
+Meaning = Literal["engaged", "impression", "ignore"]
+
+
+class Expression(Section):
+    """A column computed from others."""
+
+    sql: str = Field(min_length=1)
+    """A DuckDB expression over the file's columns. In CSV, JSON and xlsx files they are all text."""
+
+
+# A name, a position from 1, an expression, "" for none, or unset to go by the common names.
+Column = PositiveInt | str | Expression | None
+
+
+class TableInput(Section):
+    """How the files of one table are laid out."""
+
+    encoding: str = "utf-8"
+    """The encoding of text files, such as "cp1252", "latin-1" or "utf-16"."""
+    separator: str | None = Field(None, min_length=1)
+    """What stands between fields. Unset, it is a comma, tab, semicolon, `|` or `::`, whichever fits."""
+    quote: str = Field('"', max_length=1)
+    """The character that encloses a field, or "" if quotes are ordinary text."""
+    escape: str = Field("", max_length=1)
+    """The character before a quote inside a quoted field, if it is not a second quote."""
+    header: bool | None = None
+    """Whether the files have a row of column names. Needed only where that can't be told."""
+    columns: tuple[str, ...] = ()
+    """Names for the columns of files that have no header, from the left; "" skips one."""
+    part: str | None = None
+    """The sheets of a workbook, or the files in a zip, to read: a name or a pattern such as "*/ratings.dat"."""
+    where: str | None = None
+    """A DuckDB condition over the file's columns. Other rows are left out, and don't count as bad."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError('not an encoding; try "utf-8", "cp1252" or "utf-16"') from None
+        return name
+
+
+class EventInput(TableInput):
+    """The log. A column is given by name, by position from 1, as `{sql = "..."}`, or as "" for none."""
+
+    user_id: Column = None
+    """Who acted."""
+    item_id: Column = None
+    """On what."""
+    timestamp: Column = None
+    """When."""
+    event: Column = None
+    """The type of event, such as impression, click or install."""
+    clicked: Column = None
+    """1 where a shown item was clicked, and 0 where it was not."""
+    impressions: Column = None
+    """In place of `item_id`, all the items shown, each marked clicked or not: `N1-0 N2-1`."""
+    request_id: Column = None
+    """What the items shown together share."""
+    rating: Column = None
+    """The user's rating."""
+    weight: Column = None
+    """A count or amount, such as plays or quantity. Zero or less is not an engagement."""
+    title: Column = None
+    """The item's title, used where the catalogue has none."""
+    description: Column = None
+    """The item's description, used where the catalogue has none."""
+    categories: Column = None
+    """The item's categories, used where the catalogue has none."""
+    features: tuple[str, ...] = ()
+    """Columns for the ranker. Name only what is known before the user acts: anything else leaks the answer."""
+
+
+class ItemInput(TableInput):
+    """The catalogue. Columns are given as for events."""
+
+    item_id: Column = None
+    """The id that events use."""
+    title: Column = None
+    """The item's name."""
+    description: Column = None
+    """Longer text about the item."""
+    categories: Column = None
+    """A list, or joined text."""
+    published: Column = None
+    """When the item came out."""
+    available: Column = None
+    """False for an item that must not be recommended."""
+    features: tuple[str, ...] | None = None
+    """Columns to keep as features. Unset, all other named columns of plain values."""
+
+
+class UserInput(TableInput):
+    """What is known about users. Columns are given as for events."""
+
+    user_id: Column = None
+    """The id that events use."""
+    features: tuple[str, ...] | None = None
+    """Columns to keep as features. Unset, all other named columns of plain values."""
 
 
 class InputSettings(Section):
     """How raw files are read."""
+
+    date_format: str | None = None
+    """A strptime format such as "%d/%m/%Y", for dates that could be read two ways. A time of day may follow."""
+    timezone: str = "UTC"
+    """The zone of times that carry no offset, such as "Europe/Copenhagen"."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for ratings and weights such as 1,234 that could be read two ways."""
+    category_separator: str | None = Field(None, min_length=1)
+    """What joins categories. Unset, the first of `|`, `;`, `>` and `,` that the column uses."""
+    event_types: dict[str, Meaning] = Field(default_factory=dict)
+    """What your own event types mean, such as `{uninstall = "ignore", seen = "impression", tap = "engaged"}`."""
+    min_rating: float | None = None
+    """Lower ratings are not engagements. Unset, every rating is one."""
+    max_rejected: float = Field(0.05, ge=0, le=1)
+    """A file with a larger share of bad rows is refused."""
+    events: EventInput = EventInput()
+    """The log."""
+    items: ItemInput = ItemInput()
+    """The catalogue."""
+    users: UserInput = UserInput()
+    """What is known about users."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        if name != "UTC" and name not in zoneinfo.available_timezones():
+            raise ValueError('not a time zone; try "UTC" or a name such as "America/New_York"')
+        return name

@@ -1,0 +1,91 @@
+"""`recsys check`: load the files into a warehouse that is thrown away, and say what was understood."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from recsys_assets.ingest.events import IDENTITY
+from recsys_assets.ingest.findings import describe
+from recsys_assets.ingest.ledger import Reading, all_readings
+from recsys_assets.ingest.load import Loaded, load_events, load_items, load_users
+from recsys_assets.ingest.raw import keep
+from recsys_assets.ingest.sources import Source
+from recsys_assets.ingest.write import check_out, write_table
+from recsys_assets.settings.input import InputSettings, Kind
+
+
+@dataclass(frozen=True)
+class CheckedTable:
+    loaded: Loaded
+    readings: list[Reading]
+    findings: list[str]
+
+
+@dataclass(frozen=True)
+class Checked:
+    settings: InputSettings
+    tables: dict[Kind, CheckedTable]
+
+    def __str__(self) -> str:
+        lines = []
+        for kind, table in self.tables.items():
+            alike: dict[tuple[str, ...], list[str]] = {}
+            for reading in table.readings:
+                alike.setdefault(tuple(_column_lines(reading)), []).append(reading.name)
+            lines.append(kind.capitalize())
+            for column_lines, names in alike.items():
+                lines.append(f"  {', '.join(names[:3])}" + (f" and {len(names) - 3} more" if names[3:] else ""))
+                lines += [f"    {line}" for line in column_lines]
+            lines += [f"  {line}" for line in table.findings] + [""]
+        # Control characters in a user's text must not drive the terminal.
+        return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines).rstrip()
+
+
+def check(
+    events: Sequence[Source],
+    items: Source | None,
+    users: Source | None,
+    settings: InputSettings,
+    out: Path | None = None,
+) -> Checked:
+    """Read the sources exactly as a run would. `out` gets the clean events."""
+    if out:
+        check_out(out)
+    sources: dict[Kind, Sequence[Source]] = {
+        "events": events,
+        "items": [] if items is None else [items],
+        "users": [] if users is None else [users],
+    }
+    loaders = {"events": load_events, "items": load_items, "users": load_users}
+    with tempfile.TemporaryDirectory() as scratch, duckdb.connect(Path(scratch, "check.duckdb")) as db:
+        raw = Path(scratch, "raw")
+        for kind, given in sources.items():
+            for source in given:
+                keep(source, kind, raw, settings)
+        loaded = {kind: loaders[kind](db, raw, settings) for kind in sources if kind != "events" or len(events)}
+        if out:
+            _write_events(db, out)
+        tables = {
+            kind: CheckedTable(loaded[kind], all_readings(db, kind), describe(db, kind, loaded[kind], settings))
+            for kind in sources
+            if len(sources[kind])
+        }
+    return Checked(settings, tables)
+
+
+def _write_events(db: DuckDBPyConnection, out: Path) -> None:
+    write_table(db.sql(f"select * exclude (batch) from events order by {', '.join(IDENTITY)}").to_arrow_reader(), out)
+
+
+def _column_lines(reading: Reading) -> list[str]:
+    lines = [f"{role:<12} <- {column}" for role, column in reading.roles.items()]
+    for label, names in (("features", reading.features), ("not used", reading.unused)):
+        if names:
+            lines.append(
+                f"{label:<12} :  {', '.join(names[:12])}" + (f" and {len(names) - 12} more" * bool(names[12:]))
+            )
+    return lines + reading.notes

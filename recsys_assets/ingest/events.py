@@ -1,0 +1,146 @@
+"""Adding a sheet of events to the warehouse."""
+
+from duckdb import DuckDBPyConnection
+
+from recsys_assets.errors import RecsysError
+from recsys_assets.ingest.catalogue import item_text_sql
+from recsys_assets.ingest.columns import ITEM_TEXT, Columns
+from recsys_assets.ingest.event_types import check_no_types_missed, check_views, event_lists
+from recsys_assets.ingest.sql import literal, one_row, one_value
+from recsys_assets.ingest.staging import Counts, Fault, clean, missing_id, reject_rest, stage
+from recsys_assets.ingest.times import time_sql
+from recsys_assets.ingest.values import flag_sql, is_nothing, number_sql
+from recsys_assets.settings.input import InputSettings
+
+# Rows that agree on all of these are one event. Features are left out, since a later export may add some.
+IDENTITY = ("timestamp", "user_id", "item_id", "event", "request_id", "rating", "weight")
+
+
+def add_events(db: DuckDBPyConnection, columns: Columns, batch: str, settings: InputSettings) -> Counts:
+    stage(db, columns)
+    values, faults = _values(db, columns, settings)
+    clean(db, values, faults)
+    fields = ", ".join((*IDENTITY, "engaged", "features"))
+    good_rows = f"select {fields}, {literal(batch)} as batch from cleaned where __reason is null"
+    if one_value(db, "select true from events limit 1"):
+        good, first, last = one_row(db, f"select count(*), min(timestamp), max(timestamp) from ({good_rows})")
+        same = " and ".join(f"new.{name} is not distinct from old.{name}" for name in IDENTITY)
+        # Only the stretch of time that the sheet covers can hold its events already.
+        old = "from events" + (f" where timestamp between '{first}' and '{last}'" if first else "")
+        added = one_value(db, f"insert into events by name from ({good_rows}) new anti join ({old}) old on {same}")
+    else:
+        good = added = one_value(db, f"insert into events by name {good_rows}")
+    rejected = reject_rest(db, columns, faults, batch, settings, good)
+    kept = added - _drop_repeats(db, batch)
+    _remember_item_text(db, columns, settings)
+    return Counts(good + rejected, kept, rejected, good - kept)
+
+
+def check_log(db: DuckDBPyConnection, settings: InputSettings) -> None:
+    """Refuse a log that nothing can be learned from."""
+    rows, engaged, timed = one_row(db, "select count(*), count(*) filter (engaged), count(timestamp) from events")
+    if not rows:
+        raise RecsysError(
+            "The log has no events. Give a file that has some, and check input.events.where if it is set."
+        )
+    if not engaged:
+        raise RecsysError(
+            f"None of the log's {rows:,} events is an engagement, such as a click or an install. "
+            "Add those, or check input.event_types and input.min_rating."
+        )
+    if 0 < timed < rows:
+        without, having = one_row(
+            db,
+            """select min(file) filter (timestamp is null), min(file) filter (timestamp is not null)
+            from events join batches using (batch)""",
+        )
+        raise RecsysError(
+            f"{having} has times but {without} has none, so their events can't be put in order. "
+            'Give both a timestamp column, or set input.events.timestamp = "" to go without.'
+        )
+    check_views(db, settings)
+
+
+def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> tuple[dict[str, str], list[Fault]]:
+    roles = columns.roles
+    values = {name: f"staged.{name}" for name in ("user_id", "item_id", "features")}
+    values |= {"timestamp": "null::timestamp", "rating": "null::double", "weight": "null::double"}
+    values["request_id"] = "staged.request_id" if "request_id" in roles else "null::text"
+    faults = [missing_id(columns, "user_id"), missing_id(columns, "item_id")]
+    if "timestamp" in roles and one_value(db, "select true from staged where timestamp is not null limit 1"):
+        values["timestamp"] = time_sql(db, columns, "timestamp", settings)
+        advice = "Set input.date_format, or input.events.timestamp to the right column."
+        faults += [
+            Fault("unreadable time", "timestamp is null and raw_timestamp is not null", "timestamp", advice),
+            Fault("no time", "timestamp is null", "timestamp"),
+            # Databases fill in a missing time as year 1, 1900 or 9999.
+            Fault("placeholder time", "timestamp not between '1901-01-01' and '2200-01-01'", "timestamp"),
+        ]
+    for role in ("rating", "weight"):
+        if role in roles:
+            values[role] = number_sql(db, columns, role, settings)
+            values[f"no_{role}"] = is_nothing(role)
+            advice = f'Set input.events.{role} to the right column, or to "".'
+            faults.append(Fault(f"{role} is not a number", f"{role} is null and not no_{role}", role, advice))
+    values["event"], engaged = _event_sql(db, columns, faults, settings)
+    if settings.min_rating is not None and "rating" in roles:
+        engaged += f" and coalesce({values['rating']} >= {settings.min_rating}, true)"
+    if "weight" in roles:
+        engaged += f" and coalesce({values['weight']} > 0, true)"
+    return values | {"engaged": f"({engaged})"}, faults
+
+
+def _event_sql(
+    db: DuckDBPyConnection, columns: Columns, faults: list[Fault], settings: InputSettings
+) -> tuple[str, str]:
+    """SQL for the event's name, and for whether its type is an engagement."""
+    roles = columns.roles
+    event, engaged = "null::text", "true"
+    has_clicks = "clicked" in roles or "impressions" in roles
+    if "event" in roles and one_value(db, "select true from staged where event is not null limit 1"):
+        lists, name = event_lists(db, columns, settings), "lower(staged.event)"
+        # Only what was shown and not engaged with may be called an impression.
+        event = f"""case when {name} in {lists["impression"]} then 'impression'
+            when {name} = 'impression' then if({name} in {lists["engaged"]}, 'engaged', 'ignored') else {name} end"""
+        engaged = f"{name} in {lists['engaged']}"
+        faults.append(Fault("no event type", "event is null", "event"))
+    elif not has_clicks and settings.events.event is None:
+        check_no_types_missed(db, columns)
+    if has_clicks:
+        clicked, shown = flag_sql("clicked"), f"coalesce({event}, 'impression') = 'impression'"
+        event, engaged = (
+            f"case when not {clicked} then 'impression' when {clicked} then if({shown}, 'click', {event}) end",
+            f"{clicked} and ({shown} or {engaged})",
+        )
+        role = "impressions" if "impressions" in roles else "clicked"
+        advice = f'Set input.events.{role} to the right column, or to "".'
+        faults.insert(2, Fault("click is not 0 or 1", "event is null", role, advice))
+    return event, engaged
+
+
+def _drop_repeats(db: DuckDBPyConnection, batch: str) -> int:
+    """Hashes find the few candidates in little memory; the values decide."""
+    identity, rows = ", ".join(IDENTITY), f"events where batch = {literal(batch)}"
+    repeated = f"select hash({identity}) as key from {rows} group by key having count(*) > 1"
+    if not one_value(db, f"create or replace temp table sheet_repeats as {repeated}"):
+        return 0
+    dropped: int = one_value(
+        db,
+        f"""delete from events where rowid in (
+            select rowid from {rows} and hash({identity}) in (from sheet_repeats)
+            qualify row_number() over (partition by {identity} order by cardinality(features) desc, features) > 1)""",
+    )
+    return dropped
+
+
+def _remember_item_text(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> None:
+    """Keep each item's commonest text, for items that the catalogue doesn't describe."""
+    roles = [role for role in ITEM_TEXT if role in columns.roles]
+    if not roles:
+        return
+    texts = item_text_sql(db, columns, settings)
+    db.execute(f"""
+        insert into logged_items by name
+        select item_id, times, {", ".join(f"{sql} as {role}" for role, sql in texts.items())}
+        from (select item_id, {", ".join(roles)}, count(*) as times from staged where item_id is not null group by all)
+            as staged""")

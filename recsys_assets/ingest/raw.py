@@ -1,0 +1,87 @@
+"""The raw folder: users' files as they came, from which the tables can always be read again."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+from recsys_assets.errors import RecsysError
+from recsys_assets.ingest.sources import Source, data_files, local_files, partition_folders
+from recsys_assets.settings.input import InputSettings, Kind
+from recsys_assets.storage import replacing
+
+_TIME = "%Y%m%dT%H%M%S%f"
+_KEPT_NAME = re.compile(r"(?P<time>\d{8}T\d{12})_(?P<digest>[0-9a-f]{20})_(?P<name>.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class RawFile:
+    path: Path
+    name: str  # as the user knows it
+    arrived: str
+    digest: str | None  # known only if `keep` wrote it
+
+
+def keep(source: Source, kind: Kind, raw: Path, settings: InputSettings) -> list[Path]:
+    """Copy the source's new content into `raw/<kind>/`, and return the new files."""
+    kept: list[Path] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            files = [_rereadable(file, Path(scratch)) for file in local_files(source, Path(scratch))]
+            for file, digest in _new_content(files, kind, raw / kind):
+                name = file.name.encode(errors="replace")[-200:].decode(errors="ignore")
+                target = raw.joinpath(kind, *partition_folders(file), f"{datetime.now(UTC):{_TIME}}_{digest}_{name}")
+                with replacing(target) as draft:
+                    shutil.copyfile(file, draft)
+                kept.append(target)
+        except OSError as error:
+            for target in kept:
+                target.unlink()
+            raise RecsysError(f"Can't copy the {kind} into {raw}: {error}. Check permissions and free space.") from None
+    return kept
+
+
+def raw_files(folder: Path) -> list[RawFile]:
+    """What was kept or dropped in the folder, oldest first."""
+    files = []
+    for path in data_files(folder):
+        relative = path.relative_to(folder)
+        if kept := _KEPT_NAME.fullmatch(path.name):
+            name = PurePosixPath(*relative.parent.parts, kept["name"])
+            files.append(RawFile(path, str(name), kept["time"], kept["digest"]))
+        else:
+            changed = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            files.append(RawFile(path, relative.as_posix(), f"{changed:{_TIME}}", None))
+    return sorted(files, key=lambda file: file.arrived)
+
+
+def digest_of(path: Path, partitions: list[str]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.sha256("/".join(partitions).encode())).hexdigest()[:20]
+
+
+def _rereadable(file: Path, scratch: Path) -> Path:
+    """A pipe, such as /dev/stdin, can be read only once."""
+    if file.is_file():
+        return file
+    with file.open("rb") as pipe, (scratch / file.name).open("wb") as copy:
+        shutil.copyfileobj(pipe, copy)
+    return scratch / file.name
+
+
+def _new_content(files: list[Path], kind: Kind, folder: Path) -> list[tuple[Path, str]]:
+    sent = {digest_of(file, partition_folders(file)): file for file in files}
+    sizes = {file.stat().st_size for file in files}
+    there = [
+        file.digest or (file.path.stat().st_size in sizes and digest_of(file.path, partition_folders(file.path)))
+        for file in raw_files(folder)
+    ]
+    if kind == "events":
+        return [(file, digest) for digest, file in sent.items() if digest not in there]
+    # The latest catalogue wins, so going back to an earlier one is news: skip only what is the latest already.
+    digests = list(sent)
+    overlap = max(n for n in range(len(digests) + 1) if n == 0 or there[-n:] == digests[:n])
+    return [(sent[digest], digest) for digest in digests[overlap:]]

@@ -1,0 +1,40 @@
+"""Talking to DuckDB, so that users' text stays text."""
+
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return "[" + ", ".join(map(literal, texts)) + "]::text[]"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB takes every path as a glob."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+def one_row(db: DuckDBPyConnection, query: str, *parameters: object) -> tuple[Any, ...]:
+    return db.execute(query, parameters).fetchall()[0]
+
+
+def one_value(db: DuckDBPyConnection, query: str, *parameters: object) -> Any:
+    """The first value of the result, or None if it is empty."""
+    rows = db.execute(query, parameters).fetchall()
+    return rows[0][0] if rows else None
+
+
+def cause(error: Exception) -> str:
+    """A library's message without the lines that quote our own SQL."""
+    return str(error).strip().partition("\n")[0][:300].rstrip(".")
