@@ -41,6 +41,11 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def discard(path: Path) -> None:
+    """Remove a folder so that, if interrupted, no half of it is left under its name."""
+    remove(path.replace(path.with_name(f".draft-{uuid.uuid4().hex[:8]}")))
+
+
 def write_text(target: Path, text: str) -> None:
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")

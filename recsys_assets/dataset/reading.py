@@ -8,6 +8,7 @@ from recsys_assets.dataset.log import DAY, NO_TIME, Catalogue, Impressions, Log
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.tokens import category_tokens, feature_tokens
 from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.errors import RecsysError
 
 _MIN_TOKEN_COUNT = 3
 _RANDOM_SPAN = 100 * DAY
@@ -15,18 +16,26 @@ _RANDOM_SPAN = 100 * DAY
 
 def read_log(db: duckdb.DuckDBPyConnection, label: str = "any", before: int | None = None) -> Log:
     """Read the events before a time, or all. `label` is the event type that makes an impression a positive."""
-    [(first, last)] = db.sql(f"select {_seconds('min(timestamp)')}, {_seconds('max(timestamp)')} from events").fetchall()
+    if label != "any" and before is None:
+        _require_label(db, label)
+    [(first, last)] = db.sql(
+        f"select {_seconds('min(timestamp)')}, {_seconds('max(timestamp)')} from events"
+    ).fetchall()
     timed = first != last
     # Undated events in a dated log are old history.
     time = f"coalesce({_seconds('timestamp')}, {first - 1})" if timed else f"hash(user_id, item_id) % {_RANDOM_SPAN}"
     end = before if before is not None else (last + 1 if timed else _RANDOM_SPAN)
-    db.execute(f"create or replace temp view known as from (select *, ({time})::bigint as time from events) where time < {end:d}")
+    db.execute(
+        f"create or replace temp view known as from (select *, ({time})::bigint as time from events) where time < {end:d}"
+    )
     for kind in ("user", "item"):
         db.execute(f"""
             create or replace temp table {kind}_rows as
             select {kind}_id, (row_number() over (order by {kind}_id) - 1)::int as {kind}_row
             from (select {kind}_id from known union select {kind}_id from {kind}s)""")
-    db.execute("create or replace temp view numbered as from known join user_rows using (user_id) join item_rows using (item_id)")
+    db.execute(
+        "create or replace temp view numbered as from known join user_rows using (user_id) join item_rows using (item_id)"
+    )
 
     users = db.sql("from user_rows left join users using (user_id) order by user_row").to_arrow_table()
     engagements = db.sql("""
@@ -41,6 +50,13 @@ def read_log(db: duckdb.DuckDBPyConnection, label: str = "any", before: int | No
         end=end,
         timed=timed,
     )
+
+
+def _require_label(db: duckdb.DuckDBPyConnection, label: str) -> None:
+    found = [event for (event,) in db.sql("select distinct event from events where engaged order by 1").fetchall()]
+    if label not in found:
+        choices = ", ".join(f'"{event}"' for event in ("any", *found) if event)
+        raise RecsysError(f'ranking.label is "{label}", but no engagement has that type. Set it to one of {choices}.')
 
 
 def _seconds(timestamp: str) -> str:
@@ -72,15 +88,18 @@ def _read_catalogue(db: duckdb.DuckDBPyConnection, timed: bool) -> Catalogue:
 def _read_impressions(db: duckdb.DuckDBPyConnection, label: str, users: int) -> Impressions:
     """One row for each item shown, whichever way the log ties a click to its impression.
 
-    A click with a request id belongs to that request. Without one, the log either repeats each clicked impression
-    as a click, which we credit to the impression before it, or has the click in the impression's place.
+    A click with a request id belongs to that request, and if some have one, the others came by another way. Where
+    none has, the log either repeats each clicked impression as a click, which we credit to the impression before
+    it, or has the click in the impression's place.
     """
     db.execute(
         f"""
         create or replace temp table loose as
         select clicks.*, (engaged and $label in ('any', event)) as positive,
             if(clicks.time - shown.time < {DAY}, shown.time, null) as shown_time, shown.request_id as shown_request
-        from (from numbered where engaged and request_id is null) clicks
+        from (
+            from numbered where engaged and request_id is null and coalesce(event, '') not in (
+                select coalesce(event, '') from known where engaged and request_id is not null)) clicks
         asof left join (select user_row, item_row, time, request_id from numbered where event = 'impression') shown
             on clicks.user_row = shown.user_row and clicks.item_row = shown.item_row and clicks.time >= shown.time""",
         {"label": label},

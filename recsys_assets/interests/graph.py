@@ -1,5 +1,6 @@
 """The co-engagement graph: items joined by the users they share."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -48,7 +49,7 @@ def build_graph(histories: Sequences, items: Vocabulary, settings: GraphSettings
         )  # fmt: skip
         return sparse.csr_array(arrays, shape=(last - first, count))
 
-    with ThreadPoolExecutor(numba.config.NUMBA_DEFAULT_NUM_THREADS) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         neighbours = sparse.vstack(list(pool.map(block, range(0, count, step))), format="csr")
     neighbours.sort_indices()
     if not settings.weighted:

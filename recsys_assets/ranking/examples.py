@@ -32,7 +32,9 @@ def impression_rows(log: Log) -> Rows:
     return Rows(log, shown.owners, shown.values, shown.times, log.impressions.tokens)
 
 
-def shown_examples(rows: Rows, chosen: np.ndarray, settings: RankingSettings, rng: np.random.Generator) -> Iterator[Examples]:
+def shown_examples(
+    rows: Rows, chosen: np.ndarray, settings: RankingSettings, rng: np.random.Generator
+) -> Iterator[Examples]:
     lengths = rows.lengths[chosen].clip(max=settings.history)
     for batch in like_lengths(lengths, _groups_in_a_step(len(chosen), settings), rng):
         groups, places = rows.take(chosen[batch], settings.history)
@@ -64,7 +66,9 @@ class Sampler:
             past = ranges(ends - lengths[batch], lengths[batch])
             given = Sequences.of_lengths(lengths[batch], histories.values[past], histories.times[past])
             ahead = ends[:, None] + np.arange(_POSITIVES)
-            positives = take_known(histories.values, np.where(ahead < histories.offsets[users + 1, None], ahead, UNKNOWN), UNKNOWN)
+            positives = take_known(
+                histories.values, np.where(ahead < histories.offsets[users + 1, None], ahead, UNKNOWN), UNKNOWN
+            )
             yield self._among_negatives(Queries(given, users, histories.times[ends]), positives, histories.take(users))
 
     def of_cases(self, cases: Cases) -> Iterator[Examples]:

@@ -24,6 +24,7 @@ class Features:
         impressions, count = log.impressions, len(log.items)
         self.shown = impressions.shown.transposed(count)
         self.clicked = impressions.shown.where(impressions.clicked).transposed(count)
+        self.times = np.sort(log.histories.times)
         self.first_engaged = log.by_item.first_times(log.end)
 
     def of(self, groups: Groups) -> np.ndarray:
@@ -34,9 +35,16 @@ class Features:
 
     def _of_items(self, groups: Groups) -> list[np.ndarray]:
         items, edges = groups.items[..., None], groups.refreshes[:, None, None] - _WINDOWS
-        ever, shown, clicked = (side.count_before(items, edges) for side in (self.log.by_item, self.shown, self.clicked))
+        ever, shown, clicked = (
+            side.count_before(items, edges) for side in (self.log.by_item, self.shown, self.clicked)
+        )
         engaged, shown, clicked = (counts[..., :1] - counts[..., 1:] for counts in (ever, shown, clicked))
-        return [_count(ever[..., :1]), _count(engaged), _count(shown), _rate(clicked, shown)]
+        # As shares of all engagements, so that they mean the same when the log grows or a source of events ends.
+        totals = np.searchsorted(self.times, edges)
+        shares = (
+            1000 * np.concatenate([ever[..., :1], engaged], axis=2) / (100 + totals[..., :1] - totals * (_WINDOWS > 0))
+        )
+        return [_count(shares), _count(shown), _rate(clicked, shown)]
 
     def _of_time(self, groups: Groups) -> list[np.ndarray]:
         published = take_known(self.log.catalogue.published, groups.items, NO_TIME)
@@ -61,7 +69,9 @@ class Features:
             window, shown.values, impressions.clicked, impressions.requests, self.log.catalogue.tokens,
             np.ascontiguousarray(groups.history), np.ascontiguousarray(groups.items),
         )  # fmt: skip
-        (all_shown, all_clicked, requests, again, like_shown, like_clicked, engaged, liked, most_liked) = np.split(tallies, 9, axis=2)
+        (all_shown, all_clicked, requests, again, like_shown, like_clicked, engaged, liked, most_liked) = np.split(
+            tallies, 9, axis=2
+        )
         present = np.count_nonzero(groups.history != UNKNOWN, axis=1)[:, None, None]
         away = np.where(present > 0, (groups.times - groups.history_times[:, :1])[..., None], 0)
         own_rate = (all_clicked + 0.1 * _PRIOR) / (all_shown + _PRIOR)

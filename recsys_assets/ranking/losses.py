@@ -43,7 +43,9 @@ def joint_losses(ranker: Ranker, examples: Examples, rng: np.random.Generator) -
     if encoded and settings.alignment_weight:
         usable = (model_rows != UNKNOWN) & text.any(dim=1).numpy()
         aligned = Vectors(ids, network.to_ids(encoded.semantic))
-        by_item = _item_alignment(aligned, usable, in_history, groups, settings.alignment_hours, settings.temperature, rng)
+        by_item = _item_alignment(
+            aligned, usable, in_history, groups, settings.alignment_hours, settings.temperature, rng
+        )
         by_user = _user_alignment(aligned, usable, in_history, groups.users, settings.temperature)
         losses["alignment"] = settings.alignment_weight * (by_item + by_user)
     return losses
@@ -71,9 +73,13 @@ def _item_alignment(
     return info_nce(vectors.semantic, vectors.ids, torch.from_numpy(positive), temperature)
 
 
-def _user_alignment(table: Vectors, usable: np.ndarray, history: np.ndarray, users: np.ndarray, temperature: float) -> Tensor:
+def _user_alignment(
+    table: Vectors, usable: np.ndarray, history: np.ndarray, users: np.ndarray, temperature: float
+) -> Tensor:
     """A user is the mean of their history, in each space. A cosine makes the sum as good as the mean."""
     rows = np.flatnonzero(usable[history].any(axis=1))
     weights = torch.from_numpy(usable[history[rows]].astype(np.float32))
-    ids, semantic = (functional.embedding_bag(long(history[rows]), part, mode="sum", per_sample_weights=weights) for part in table)
+    ids, semantic = (
+        functional.embedding_bag(long(history[rows]), part, mode="sum", per_sample_weights=weights) for part in table
+    )
     return info_nce(semantic, ids, torch.from_numpy(users[rows, None] == users[rows]), temperature)

@@ -40,7 +40,9 @@ class PcrCa(nn.Module):
         rows = long(model_rows)
         return functional.embedding(rows.clamp(min=0), self.ids) * (rows != UNKNOWN)[..., None]
 
-    def forward(self, history: Vectors, candidates: Vectors, present: Tensor, extras: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, history: Vectors, candidates: Vectors, present: Tensor, extras: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         """Logits [groups, candidates], and the attention weights [groups, candidates, history] behind them."""
         weights = self.attention(history, candidates, present)
         candidate = torch.cat(candidates, dim=2)

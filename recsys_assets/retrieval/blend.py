@@ -1,5 +1,6 @@
 """One score from all the signals on a candidate, by a small network fitted on validation cases."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +14,16 @@ from recsys_assets.storage import Weights
 from recsys_assets.training.loop import seeded, shuffled_batches, train
 from recsys_assets.training.weights import restore, weights_of
 
-import os
 K = lambda n, d: float(os.environ.get(n, d))
 _HIDDEN = int(K("BH", 32))
-_SCHEDULE = Schedule(epochs=int(K("BE", 12)), patience=3, batch_size=64, learning_rate=K("BLR", 0.01), weight_decay=K("BWD", 0.1), averaging=1)
+_SCHEDULE = Schedule(
+    epochs=int(K("BE", 12)),
+    patience=3,
+    batch_size=64,
+    learning_rate=K("BLR", 0.01),
+    weight_decay=K("BWD", 0.1),
+    averaging=1,
+)
 _STEPS_IN_AN_EPOCH = 40
 _CHECKED_SHARE = 5  # one case in this many decides when to stop
 

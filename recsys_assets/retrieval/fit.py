@@ -15,7 +15,7 @@ from recsys_assets.interests.pagerank import Interests
 from recsys_assets.retrieval.blend import Pool, fit_blend
 from recsys_assets.retrieval.items import ItemSpace, TextBasis
 from recsys_assets.retrieval.model import UicModel
-from recsys_assets.retrieval.next_items import NextItems, K
+from recsys_assets.retrieval.next_items import K, NextItems
 from recsys_assets.retrieval.retriever import Retriever, TowerSearch
 from recsys_assets.retrieval.towers import Towers
 from recsys_assets.settings.models import RetrievalSettings

@@ -1,6 +1,7 @@
 """Training rows for the default towers: a history up to some point, and the items that came next."""
 
 import math
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,6 @@ from recsys_assets.retrieval.softmax import softmax_loss
 from recsys_assets.retrieval.towers import NO_WAIT, Towers, UserInputs
 from recsys_assets.settings.models import RetrievalSettings
 
-import os
 K = lambda n, d: float(os.environ.get(n, d))
 _FEWEST_STEPS = 40
 _BREAK = 3600  # seconds; a longer wait starts a new visit
@@ -58,7 +58,9 @@ class NextItems:
         weights /= weights.sum(axis=1, keepdims=True)
 
         candidates, bias = self._candidates(targets, weights)
-        rows = np.concatenate([candidates, np.setdiff1d(_distinct(history[history != UNKNOWN], len(self.space)), candidates, True)])
+        rows = np.concatenate(
+            [candidates, np.setdiff1d(_distinct(history[history != UNKNOWN], len(self.space)), candidates, True)]
+        )
         column = np.full(len(self.space), len(rows))
         column[rows] = np.arange(len(rows))
         # Lists leave out seen items, so the towers needn't learn to.

@@ -111,6 +111,11 @@ class Retriever:
         rest = self.search.retrieve(queries, k, seen.with_values(pool.items), allowed)
         return lists.followed_by(rest, k)
 
+    def popular(self, k: int) -> Lists:
+        """One list, for a user of whom nothing is known. A score is the log of the item's share of the trend."""
+        items, trend = self._eligible_trending[None, :k], self.signals.trend + 1e-3
+        return Lists.best(items, np.log(trend[items] / trend.sum()), k)
+
     def pool(self, queries: Queries, seen: Sequences, allowed: np.ndarray | None = None) -> Pool:
         """The candidates of the towers, the walk and recent popularity, each scored by all of them."""
         search = self.search

@@ -70,7 +70,9 @@ class Towers(nn.Module):
         prior = torch.from_numpy(np.log(space.popularity[rows] + 1.0, dtype=np.float32))
         return torch.cat([vectors, prior[:, None]], dim=1)
 
-    def user_vectors(self, space: ItemSpace, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
+    def user_vectors(
+        self, space: ItemSpace, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs
+    ) -> Tensor:
         """[users, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
         present = torch.from_numpy(users.items != UNKNOWN)[..., None]
         ages = _bucket(users.times[:, :1] - users.times)
@@ -80,13 +82,16 @@ class Towers(nn.Module):
         pooled = (weights.mT @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
         situation = [
             _bucket(users.lengths**2),
-            _TIME_BUCKETS + ages[:, : 4].masked_fill(~present[:, :4, 0], 0).amax(dim=1),
-            2 * _TIME_BUCKETS + torch.where(torch.from_numpy(users.waits == NO_WAIT), _TIME_BUCKETS, _bucket(users.waits)),
+            _TIME_BUCKETS + ages[:, :4].masked_fill(~present[:, :4, 0], 0).amax(dim=1),
+            2 * _TIME_BUCKETS
+            + torch.where(torch.from_numpy(users.waits == NO_WAIT), _TIME_BUCKETS, _bucket(users.waits)),
         ]
         context = functional.embedding(torch.stack(situation), self.context).sum(0) + self.tokens(users.tokens)
         interests = self._interest_vectors(space, users.items)
         fused = self.user(torch.cat([pooled.flatten(1), interests, context], dim=1))  # UIC, equation 1
-        direct = ((1 + self.shares(context))[:, None] @ functional.dropout(pooled, self.settings.dropout, self.training))[:, 0]
+        direct = (
+            (1 + self.shares(context))[:, None] @ functional.dropout(pooled, self.settings.dropout, self.training)
+        )[:, 0]
         return torch.cat([direct + 0.3 * fused[:, :-1], 1 + 0.3 * fused[:, -1:]], dim=1)
 
     def cluster_logits(self, user_vectors: Tensor) -> Tensor:

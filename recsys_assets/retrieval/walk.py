@@ -18,7 +18,9 @@ class Walk:
     def __init__(self, graph: ItemGraph, items: Vocabulary) -> None:
         rows = graph.items.rows(items)
         known = np.flatnonzero(rows != UNKNOWN)
-        moved = sparse.csr_array((np.ones(len(known), np.float32), (known, rows[known])), (len(items), len(graph.items)))
+        moved = sparse.csr_array(
+            (np.ones(len(known), np.float32), (known, rows[known])), (len(items), len(graph.items))
+        )
         steps = (moved @ normalised(graph.neighbours) @ moved.T).tocsr()
         self._edges = steps.indptr.astype(np.int64), steps.indices.astype(np.uint32), steps.data
 

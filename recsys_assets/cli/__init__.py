@@ -1,0 +1,21 @@
+"""The `recsys` command. Each command imports what it needs when it runs, so that `--help` and mistakes are quick."""
+
+import sys
+
+import click
+
+from recsys_assets.cli import asking, building
+from recsys_assets.errors import RecsysError
+
+
+@click.group(commands=[*building.COMMANDS, *asking.COMMANDS], context_settings={"show_default": True})
+@click.version_option(package_name="recsys-assets")
+def recsys() -> None:
+    """A two-stage recommender, from raw logs to lists."""
+
+
+def main() -> None:
+    try:
+        recsys()
+    except (RecsysError, OSError) as error:
+        sys.exit(f"Error: {error}")

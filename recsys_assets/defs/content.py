@@ -1,0 +1,66 @@
+"""What the items' texts say: embeddings, the codebook and semantic ids."""
+
+from dataclasses import asdict
+
+import dagster as dg
+
+from recsys_assets.content import codes
+from recsys_assets.content.codebook import Codebook, pretrain
+from recsys_assets.content.text import ItemTexts, embed_items, encoder_id
+from recsys_assets.defs.metadata import preview, training
+from recsys_assets.defs.project import Project, Warehouse
+from recsys_assets.defs.versions import unless_current
+from recsys_assets.ranking.model import PcrCaModel
+
+
+@dg.asset(group_name="content", kinds={"huggingface"}, deps=["items"])
+@unless_current(lambda settings: encoder_id(settings.text))
+def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[ItemTexts]:
+    """Each item's title, categories and description as one vector. Only new texts go through the model."""
+    with warehouse.connect() as db:
+        catalogue = db.sql(
+            "select item_id, title, description, categories from items order by item_id"
+        ).to_arrow_table()
+    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache)
+    metadata = {
+        "model": project.settings.text.model,
+        "items": len(texts.items),
+        "items_with_text": len(codes.rows_with_text(texts)),
+        "newly_embedded": fresh,
+        "width": texts.vectors.shape[1],
+    }
+    return dg.Output(texts, metadata=metadata)
+
+
+@dg.asset(group_name="content", kinds={"pytorch"})
+@unless_current("codebook", "seed")
+def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> dg.Output[Codebook]:
+    """The parallel codebook auto-encoder, pre-trained evenly over the items."""
+    codebook = pretrain(item_text_embeddings, project.settings.codebook, project.settings.seed)
+    return dg.Output(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
+
+
+@dg.asset(group_name="content", kinds={"duckdb"})
+@unless_current()
+def item_codes(
+    pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
+) -> dg.Output[None]:
+    """Each item's semantic id, from the codebook as joint training left it."""
+    table = codes.item_codes(pcr_ca_model.network().autoencoder, item_text_embeddings)
+    with warehouse.connect() as db:
+        db.register("new_codes", table)
+        db.execute("create or replace table item_codes as from new_codes")
+        sample = preview(
+            db.sql("select item_id, title, semantic_id from item_codes join items using (item_id) order by 3, 1")
+        )
+    distinct = len(table["semantic_id"].unique())
+    return dg.Output(None, metadata={"dagster/row_count": len(table), "distinct_ids": distinct, "preview": sample})
+
+
+@dg.asset_check(
+    asset=item_codes, additional_ins={name: dg.AssetIn(name) for name in ("pcr_ca_model", "item_text_embeddings")}
+)
+def codes_are_healthy(pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts) -> dg.AssetCheckResult:
+    """After joint training few codes are dead, each book spreads its items, and no book copies another."""
+    health = codes.health(pcr_ca_model.network().autoencoder, item_text_embeddings)
+    return dg.AssetCheckResult(passed=health.healthy, severity=dg.AssetCheckSeverity.WARN, metadata=asdict(health))

@@ -1,0 +1,33 @@
+"""What the Dagster UI shows of an asset."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dagster as dg
+import duckdb
+import numpy as np
+
+from recsys_assets.reports.text import escaped, table
+from recsys_assets.training.loop import Curve, best_epoch
+
+_ROWS = 10
+
+
+def markdown(header: Sequence[str], rows: Iterable[Iterable[object]]) -> dg.MetadataValue:
+    cells = [[f"{cell:.4g}" if isinstance(cell, float) else escaped(cell) for cell in row] for row in rows]
+    return dg.MetadataValue.md(table(header, cells))
+
+
+def preview(rows: duckdb.DuckDBPyRelation) -> dg.MetadataValue:
+    return markdown(rows.columns, rows.limit(_ROWS).fetchall())
+
+
+def training(curve: Curve) -> dict[str, Any]:
+    if not curve:
+        return {}
+    rows = [[epoch, *entry.values()] for epoch, entry in enumerate(curve, 1)]
+    return {"epochs_kept": best_epoch(curve), "curve": markdown(["epoch", *curve[0]], rows)}
+
+
+def strongest(weights: np.ndarray) -> list[int]:
+    return list(np.argsort(-weights, kind="stable")[:_ROWS])

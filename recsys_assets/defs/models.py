@@ -1,0 +1,152 @@
+"""From a log to both models. The graph has this twice: on the past, to measure, and on everything, to serve."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dagster as dg
+import numpy as np
+
+from recsys_assets.content.codebook import Codebook
+from recsys_assets.content.text import ItemTexts
+from recsys_assets.dataset.reading import read_log
+from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validation
+from recsys_assets.defs.metadata import markdown, strongest, training
+from recsys_assets.defs.project import Project, Warehouse
+from recsys_assets.defs.versions import Compute, unless_current
+from recsys_assets.interests.clusters import Clusters, cluster_items
+from recsys_assets.interests.graph import ItemGraph, build_graph
+from recsys_assets.interests.pagerank import Interests, find_interests
+from recsys_assets.interests.quality import partition_scores
+from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.recommender.combiner import fit_ranker
+from recsys_assets.reports.text import moment
+from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.retrieval.model import UicModel
+
+BACKTEST = "backtest"
+
+
+def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
+    """Live clusters and models continue from today's backtest ones, so knowledge flows one way."""
+    prefix = [] if live else [BACKTEST]
+    assets: dict[str, dg.AssetsDefinition] = {}
+
+    def asset(kind: str, *settings: str, continues: bool = False, **options: Any) -> Callable[[Compute], None]:
+        def define(compute: Compute) -> None:
+            name = compute.__name__
+            assets[name] = dg.asset(
+                key_prefix=prefix,
+                group_name="live" if live else BACKTEST,
+                kinds={kind},
+                ins={
+                    earlier: dg.AssetIn([*prefix, earlier]) for earlier in assets if earlier in compute.__annotations__
+                },
+                **({"deps": [[BACKTEST, name]]} if live and continues else {}),
+                **options,
+            )(unless_current(*settings)(compute))
+
+        return define
+
+    # First of all steps after the tables, so that a log too small to split fails before any text is embedded.
+    @asset(
+        "duckdb", "split", "seed", "ranking.label", deps=["events", "items", "users"], op_tags={"dagster/priority": 1}
+    )
+    def dataset(project: Project, warehouse: Warehouse) -> dg.Output[Dataset]:
+        """The log as arrays. The backtest's ends at the test cut, and holds out validation cases before that."""
+        settings = project.settings
+        with warehouse.connect() as db:
+            log = read_log(db, settings.ranking.label)
+            if not live:
+                log = read_log(db, settings.ranking.label, before=time_cut(log, settings.split))
+        split = whole(log) if live else with_validation(log, settings.split, settings.seed)
+        metadata = {
+            "users": len(log.users),
+            "items": len(log.items),
+            "engagements": len(log.histories.values),
+            "impressions": len(log.impressions),
+            "validation_cases": len(split.validation),
+            "ends": moment(log.end) if log.timed else "The log has no times, so the split is random.",
+        }
+        return dg.Output(split, metadata=metadata)
+
+    @asset("numba", "graph")
+    def co_engagement_graph(dataset: Dataset, project: Project) -> dg.Output[ItemGraph]:
+        """Items joined by the users they share, each with its strongest neighbours."""
+        graph = build_graph(dataset.training.histories, dataset.log.items, project.settings.graph)
+        linked = int(np.count_nonzero(np.diff(graph.neighbours.indptr)))
+        return dg.Output(graph, metadata={"edges": graph.neighbours.nnz, "items_with_edges": linked})
+
+    @asset("networkx", "clusters", "seed", continues=True)
+    def interest_clusters(
+        dataset: Dataset, co_engagement_graph: ItemGraph, item_text_embeddings: ItemTexts, project: Project
+    ) -> dg.Output[Clusters]:
+        """Items grouped into named interests by Louvain, keeping the ids of the last backtest's."""
+        settings, catalogue, graph = project.settings, dataset.log.catalogue, co_engagement_graph
+        text, start = item_text_embeddings.on(graph.items), project.home.last(Clusters, f"{BACKTEST}/interest_clusters")
+        clusters = cluster_items(
+            graph, text, catalogue.titles, catalogue.categories, settings.clusters, settings.seed, start
+        )
+        sizes = clusters.sizes
+        metadata = {
+            "interests": len(clusters),
+            "modularity": clusters.modularity,
+            **(partition_scores(graph, clusters, settings.clusters) if live else {}),
+            "largest": markdown(["interest", "items"], [(clusters.names[row], sizes[row]) for row in strongest(sizes)]),
+        }
+        return dg.Output(clusters, metadata=metadata)
+
+    @asset("numba", "interests")
+    def user_interests(
+        dataset: Dataset, co_engagement_graph: ItemGraph, interest_clusters: Clusters, project: Project
+    ) -> dg.Output[Interests]:
+        """Personalized PageRank over the interests, solved for each item. A user's is the sum over their history."""
+        engagements = dataset.training.histories.matrix(len(dataset.log.items))
+        interests = find_interests(co_engagement_graph, interest_clusters, engagements, project.settings.interests)
+        main = interests.of(engagements[:: 1 + engagements.shape[0] // 20_000], keep=1).sum(axis=0)
+        rows = [(interest_clusters.names[row], f"{main[row] / main.sum():.1%}") for row in strongest(main)]
+        return dg.Output(interests, metadata={"main_interests": markdown(["interest", "share of users"], rows)})
+
+    @asset("pytorch", "retrieval", "seed", continues=True)
+    def uic_model(
+        dataset: Dataset,
+        co_engagement_graph: ItemGraph,
+        interest_clusters: Clusters,
+        user_interests: Interests,
+        item_text_embeddings: ItemTexts,
+        project: Project,
+    ) -> dg.Output[UicModel]:
+        """The retriever: two towers fused with the user's interests, searched within clusters by faiss."""
+        settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
+        start = project.home.load(UicModel, f"{BACKTEST}/uic_model") if live else None
+        model = fit_uic(
+            dataset,
+            co_engagement_graph,
+            interest_clusters,
+            user_interests,
+            text,
+            settings.retrieval,
+            settings.seed,
+            start,
+        )
+        return dg.Output(model, metadata=training(model.curve))
+
+    @asset("pytorch", "ranking", "seed", continues=True)
+    def pcr_ca_model(
+        dataset: Dataset,
+        uic_model: UicModel,
+        pcae_codebook: Codebook,
+        item_text_embeddings: ItemTexts,
+        project: Project,
+    ) -> dg.Output[PcrCaModel]:
+        """The ranker: ID and code vectors under dual attention, trained jointly with the codebook and alignment."""
+        settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
+        start = project.home.load(PcrCaModel, f"{BACKTEST}/pcr_ca_model") if live else None
+        model = fit_ranker(dataset, uic_model, pcae_codebook, text, settings.ranking, settings.seed, start)
+        metadata = {
+            "trained_on": "impressions" if model.on_impressions else "sampled negatives",
+            "share_of_final_score": model.share,
+            **training(model.curve),
+        }
+        return dg.Output(model, metadata=metadata)
+
+    return list(assets.values())

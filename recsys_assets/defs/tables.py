@@ -1,0 +1,84 @@
+"""The raw files as warehouse tables, and the checks on them."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+import dagster as dg
+
+from recsys_assets import progress
+from recsys_assets.defs.project import Project, Warehouse
+from recsys_assets.defs.simulation import provide_store
+from recsys_assets.defs.versions import record, versioned
+from recsys_assets.ingest.load import Loaded, load_events, load_items, load_users
+
+_MOST_UNLISTED = 0.5
+
+
+@dg.asset(group_name="tables", kinds={"duckdb"})
+def events(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    """Every event in the home's raw files, once: who was shown or engaged with what, and when."""
+    provide_store(project.home, project.settings)
+    return _table("events", load_events, project, warehouse)
+
+
+@dg.asset(group_name="tables", kinds={"duckdb"}, deps=[events])
+def items(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    """The catalogue: each item's title, description, categories, date and availability."""
+    return _table("items", load_items, project, warehouse)
+
+
+@dg.asset(group_name="tables", kinds={"duckdb"}, deps=[events])
+def users(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    """Each user's features. It is empty without a users file."""
+    return _table("users", load_users, project, warehouse)
+
+
+def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    with warehouse.connect() as db:
+        loaded = load(db, project.home.raw, project.settings.input)
+        columns = [dg.TableColumn(column, kind) for column, kind, *_ in db.sql(f"describe {name}").fetchall()]
+    if loaded.read:
+        progress.say(
+            f"Loaded {name}: {loaded.kept:,} kept, {loaded.duplicates:,} duplicates, {loaded.rejected:,} rejected"
+        )
+    counts = {key: value for key, value in asdict(loaded).items() if key not in ("version", "rows")}
+    metadata = {"dagster/row_count": loaded.rows, "dagster/column_schema": dg.TableSchema(columns), **counts}
+    output = versioned(project, loaded.version, None, metadata)
+    record(project.home, dg.AssetKey(name), output.metadata)
+    return output
+
+
+@dg.asset_check(asset=events, blocking=True)
+def events_have_engagements(warehouse: Warehouse) -> dg.AssetCheckResult:
+    """There is something to learn from."""
+    engagements, engaged_users = _row(warehouse, "select count(*), count(distinct user_id) from events where engaged")
+    return dg.AssetCheckResult(passed=engagements > 0, metadata={"engagements": engagements, "users": engaged_users})
+
+
+@dg.asset_check(asset=items)
+def events_find_their_items(warehouse: Warehouse) -> dg.AssetCheckResult:
+    """Most events' items are in the catalogue. If not, the two files may use different ids."""
+    return _coverage(warehouse, "item")
+
+
+@dg.asset_check(asset=users)
+def events_find_their_users(warehouse: Warehouse) -> dg.AssetCheckResult:
+    """Most events' users are in the users file, if there is one."""
+    return _coverage(warehouse, "user")
+
+
+def _coverage(warehouse: Warehouse, kind: str) -> dg.AssetCheckResult:
+    listed, total, found = _row(
+        warehouse,
+        f"""select (select count(*) from {kind}s), count(*), count(listed.{kind}_id)
+        from events left join {kind}s listed on events.{kind}_id = listed.{kind}_id""",
+    )
+    passed = not listed or found >= (1 - _MOST_UNLISTED) * total
+    if not passed:
+        progress.say(f"Warning: only {found / total:.0%} of the events find their {kind} in the {kind}s file.")
+    return dg.AssetCheckResult(passed=passed, severity=dg.AssetCheckSeverity.WARN, metadata={"found": found / total})
+
+
+def _row(warehouse: Warehouse, query: str) -> tuple[int, ...]:
+    with warehouse.connect() as db:
+        return db.sql(query).fetchall()[0]

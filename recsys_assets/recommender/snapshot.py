@@ -1,0 +1,37 @@
+"""What serving knows of the present: histories, counters and the catalogue."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from recsys_assets.content.text import ItemTexts
+from recsys_assets.dataset.log import Log
+from recsys_assets.ranking.features import IMPRESSION_WINDOW
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Replaced on every load, whichever model is the champion."""
+
+    log: Log
+    texts: ItemTexts
+    events: int
+    simulated: bool
+
+    @classmethod
+    def of(cls, log: Log, texts: ItemTexts, events: int, simulated: bool) -> "Snapshot":
+        recent = log.impressions.where(log.impressions.shown.times >= log.end - IMPRESSION_WINDOW)
+        return cls(replace(log, impressions=recent), texts, events, simulated)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"events": self.events, "users": len(self.log.users), "items": len(self.log.items)}
+
+    @property
+    def text(self) -> np.ndarray:
+        return self.texts.on(self.log.items)
+
+    def readable_by(self, own: "Snapshot") -> "Snapshot":
+        """For a model trained with `own`. It can't read another text model's vectors, so it then keeps its own."""
+        same = (self.texts.encoder, self.texts.vectors.shape[1]) == (own.texts.encoder, own.texts.vectors.shape[1])
+        return self if same else replace(self, texts=own.texts)

@@ -1,0 +1,79 @@
+"""Retrieval, then ranking, on row numbers. Backtests and every interface get their lists here."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from recsys_assets.dataset.lists import Lists
+from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.ranking.groups import Groups, Rows
+from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.ranking.ranker import Ranker
+from recsys_assets.retrieval.model import UicModel
+from recsys_assets.retrieval.retriever import Retriever
+
+Stage = Literal["retrieval", "ranking"]
+
+_PAIRS_AT_ONCE = 50_000  # of a candidate and a history item; more would fall out of the CPU's cache
+
+
+class Stages:
+    def __init__(self, uic: UicModel, pcr_ca: PcrCaModel, log: Log, text: np.ndarray) -> None:
+        self.uic, self.pcr_ca, self.log, self.text = uic, pcr_ca, log, text
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return Retriever(self.uic, self.log, self.text)
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        return Ranker(self.pcr_ca.network(), self.pcr_ca.items, self.log, self.text)
+
+    def lists(self, queries: Queries, k: int, stage: Stage = "ranking") -> Lists:
+        """For any number of queries. One with no history gets what is popular of late."""
+        lists, personal = Lists.empty(len(queries), k), queries.histories.lengths > 0
+        rows = np.flatnonzero(personal)
+        found = Lists.in_batches(queries.take(rows), k, lambda part: self.personal(part, k, stage), "recommending")
+        lists.items[rows], lists.scores[rows] = found.items, found.scores
+        if not personal.all():
+            popular = self.retriever.popular(k)
+            lists.items[~personal], lists.scores[~personal] = popular.items, popular.scores
+        return lists
+
+    def personal(
+        self,
+        queries: Queries,
+        k: int,
+        stage: Stage = "ranking",
+        seen: Sequences | None = None,
+        allowed: np.ndarray | None = None,
+    ) -> Lists:
+        """One batch of queries that have histories. `seen` and `allowed` are as for `Retriever.retrieve`."""
+        if stage == "retrieval" or not self.pcr_ca.share:
+            return self.retriever.retrieve(queries, k, seen, allowed)
+        count = self.pcr_ca.settings.candidates
+        found = self.retriever.retrieve(queries, max(k, count), seen, allowed)
+        items, scores = found.items[:, :count], found.scores[:, :count]
+        ranked = Lists.best(items, scores + self.pcr_ca.share * self.logits(queries, items), count)
+        return ranked.followed_by(Lists(found.items[:, count:], found.scores[:, count:]), k)
+
+    def logits(self, queries: Queries, items: np.ndarray) -> np.ndarray:
+        """The ranker's, for [queries, candidates] items."""
+        history = self.pcr_ca.settings.history
+        longest = int(np.clip(queries.histories.lengths.max(initial=1), 8, history))
+        step = max(1, _PAIRS_AT_ONCE // (longest * items.shape[1]))
+        chunks = np.split(np.arange(len(queries)), range(step, len(queries), step))
+        groups = (Groups.of_queries(self.log, queries.take(rows), items[rows], history) for rows in chunks)
+        return np.where(items == UNKNOWN, 0, np.concatenate([self.ranker.explain(part)[0] for part in groups]))
+
+    def score(self, users: np.ndarray, items: np.ndarray, times: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """Each row by itself: a click probability if the ranker saw impressions, and else a logit."""
+        order = np.lexsort((times, users))
+        logits = np.empty(len(users))
+        logits[order] = self.ranker.logits(Rows(self.log, users[order], items[order], times[order], tokens[order]))
+        slope, offset = self.pcr_ca.calibration
+        return expit(slope * logits + offset) if self.pcr_ca.on_impressions else logits

@@ -1,0 +1,64 @@
+"""All settings together, and the presets."""
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from recsys_assets.settings.codebook import CodebookSettings
+from recsys_assets.settings.input import InputSettings
+from recsys_assets.settings.interests import ClusterSettings, InterestSettings
+from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
+from recsys_assets.settings.section import Section
+from recsys_assets.settings.simulation import SimulationSettings
+
+PAPER: dict[str, dict[str, Any]] = {
+    "graph": {"neighbours": 0, "window": 0, "weighted": False},
+    "clusters": {"neighbours": 0, "size_cap": 0, "min_size": 1, "ratio": 0.1, "inertia": 0},
+    "interests": {"method": "user_item_pagerank", "debias": 0, "restart": 0.15, "per_item": 32},
+    "codebook": {"shared_latent": True, "epochs": 100, "items_per_epoch": 100_000, "learning_rate": 0.001},
+}
+
+
+class Settings(Section):
+    """General."""
+
+    preset: Literal["default", "paper"] = "default"
+    """`paper` is both papers' methods as written. What you set yourself wins over a preset."""
+    simulated: bool = False
+    """Fill the home with the simulated app store. Such a home takes no real events."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """The same input, settings and seed give the same lists on the same machine."""
+    list_length: int = Field(50, ge=1)
+    """Items for each user in the `recommendations` table."""
+    input: InputSettings = InputSettings()
+    simulation: SimulationSettings = SimulationSettings()
+    text: TextSettings = TextSettings()
+    codebook: CodebookSettings = CodebookSettings()
+    split: SplitSettings = SplitSettings()
+    graph: GraphSettings = GraphSettings()
+    clusters: ClusterSettings = ClusterSettings()
+    interests: InterestSettings = InterestSettings()
+    retrieval: RetrievalSettings = RetrievalSettings()
+    ranking: RankingSettings = RankingSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, chosen: Any) -> Any:
+        if not isinstance(chosen, dict) or chosen.get("preset") != "paper":
+            return chosen
+        merged = dict(chosen)
+        for name, preset in PAPER.items():
+            if isinstance(own := chosen.get(name, {}), dict):
+                merged[name] = preset | own
+        return merged
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting by its dotted name."""
+        return _flatten(self, "")
+
+
+def _flatten(section: Section, prefix: str) -> dict[str, Any]:
+    flat = {}
+    for name, value in section:
+        flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, Section) else {prefix + name: value}
+    return flat
