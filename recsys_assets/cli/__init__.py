@@ -4,11 +4,13 @@ import sys
 
 import click
 
-from recsys_assets.cli import asking, building
+from recsys_assets.cli import asking, building, reading
 from recsys_assets.errors import RecsysError
 
+_COMMANDS = [*reading.COMMANDS, *building.COMMANDS, *asking.COMMANDS]
 
-@click.group(commands=[*building.COMMANDS, *asking.COMMANDS], context_settings={"show_default": True})
+
+@click.group(commands=_COMMANDS, context_settings={"show_default": True})
 @click.version_option(package_name="recsys-assets")
 def recsys() -> None:
     """A two-stage recommender, from raw logs to lists."""

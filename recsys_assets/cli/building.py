@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from pathlib import Path
 
 import click
 
@@ -49,32 +48,6 @@ def run(
 
 @click.command()
 @options.home
-@options.events
-@options.items
-@options.users
-@options.assignments
-@click.option("--out", type=click.Path(path_type=Path), help="Write the clean events to this file.")
-def check(
-    home: str | None,
-    events: tuple[str, ...],
-    items: str | None,
-    users: str | None,
-    assignments: tuple[str, ...],
-    out: Path | None,
-) -> None:
-    """Read files as `run` would, without training or changing anything."""
-    from recsys_assets.home import Home
-    from recsys_assets.ingest.check import check
-    from recsys_assets.settings.file import parse_assignments, read_settings
-
-    settings = read_settings(Home(home).settings_file, parse_assignments(assignments))[0]
-    if not (events or items or users):
-        raise click.UsageError("Give the files to read with --events, --items or --users.")
-    click.echo(check(events, items, users, settings.input, out))
-
-
-@click.command()
-@options.home
 @options.as_json
 def status(home: str | None, as_json: bool) -> None:
     """The champion's and the latest version, and how much data there is."""
@@ -105,4 +78,4 @@ def ui(home: str | None, port: int, mlflow_port: int) -> None:
     serve_ui(Home(home), port, mlflow_port)
 
 
-COMMANDS = [run, check, status, ui]
+COMMANDS = [run, status, ui]
