@@ -5,7 +5,7 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.ingest.columns import ITEM_TEXT, Columns
 from recsys_assets.ingest.names import IDS
 from recsys_assets.ingest.sql import literals, one_row, one_value
-from recsys_assets.ingest.staging import Counts, Fault, clean, missing_id, reject_rest, stage
+from recsys_assets.ingest.staging import Counts, Fault, clean, id_faults, reject_rest, stage
 from recsys_assets.ingest.times import time_sql
 from recsys_assets.ingest.values import categories_sql, flag_sql, is_nothing, prose_sql
 from recsys_assets.settings.input import InputSettings
@@ -16,7 +16,7 @@ def add_listing(db: DuckDBPyConnection, columns: Columns, batch: str, settings: 
     (key,), table = IDS[kind], "listed_items" if kind == "items" else "users"
     stage(db, columns)
     values = {key: f"staged.{key}", "features": "staged.features"} | item_text_sql(db, columns, settings)
-    faults = [missing_id(columns, key)]
+    faults = id_faults(columns)
     if "published" in roles:
         values["published"] = time_sql(db, columns, "published", settings)
         # An odd date is no reason to lose the item's text.

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.ingest.events import IDENTITY
 from recsys_assets.ingest.findings import describe
 from recsys_assets.ingest.ledger import Reading, all_readings
-from recsys_assets.ingest.load import Loaded, load_events, load_items, load_users
+from recsys_assets.ingest.load import Loaded, load_table
 from recsys_assets.ingest.raw import keep
 from recsys_assets.ingest.sources import Source
 from recsys_assets.ingest.write import check_out, write_table
@@ -60,13 +60,12 @@ def check(
         "items": [] if items is None else [items],
         "users": [] if users is None else [users],
     }
-    loaders = {"events": load_events, "items": load_items, "users": load_users}
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect(Path(scratch, "check.duckdb")) as db:
         raw = Path(scratch, "raw")
         for kind, given in sources.items():
             for source in given:
                 keep(source, kind, raw, settings)
-        loaded = {kind: loaders[kind](db, raw, settings) for kind in sources if kind != "events" or len(events)}
+        loaded = {kind: load_table(db, raw, kind, settings) for kind in sources if kind != "events" or len(events)}
         if out:
             _write_events(db, out)
         tables = {

@@ -65,8 +65,8 @@ def match_columns(db: DuckDBPyConnection, sheet: Sheet) -> Columns:
     if named_features is None:
         plain_columns = [c for c in columns.unused if c.name and not c.nested and not c.name.startswith("Unnamed: ")]
         columns.features = {c.name: c for c in plain_columns if not c.name.startswith("__index_level")}
-    condition = _computed(db, columns, "where", file.layout.where).sql if file.layout.where else "true"
-    columns.rows = f"select *, {condition}::boolean as __wanted from ({columns.rows})"
+    condition = _computed(db, columns, "where", file.layout.where, "::boolean").sql if file.layout.where else "true"
+    columns.rows = f"select *, {condition} as __wanted from ({columns.rows})"
     return columns
 
 
@@ -105,11 +105,10 @@ def _named(columns: Columns, key: str, name: str) -> Field | None:
 def _recognised(columns: Columns, role: str) -> Field | None:
     taken = {column.sql for other, column in columns.roles.items() if other not in ITEM_TEXT}
     free = [column for column in columns.sheet.fields if column.sql not in taken]
-    is_id = role.endswith("_id")
     for tier in ROLES[columns.sheet.file.kind][role]:
         found = [column for column in free if plain(column.name) in tier.split()]
-        # `user` may be an object that holds the id.
-        found = [column for column in found if not (is_id and column.nested and column.own)]
+        if role.endswith("_id"):  # `user` may be an object that holds the id
+            found = [column for column in found if not (column.nested and column.own)]
         if found and role in ITEM_TEXT:
             return min(found, key=lambda column: column.name)
         if found:
@@ -139,36 +138,41 @@ def _settle_event_roles(db: DuckDBPyConnection, columns: Columns, chosen: dict[s
         for role in ITEM_TEXT[:2]:
             if role in roles and chosen[role] is None and plain(roles[role].name) == role:
                 del roles[role]
-    if chosen["timestamp"] is not None:
-        return
-    if "timestamp" not in roles:
+    if chosen["timestamp"] is None:
+        _settle_time(db, columns, names.get("date"))
+
+
+def _settle_time(db: DuckDBPyConnection, columns: Columns, day: Field | None) -> None:
+    """An unusual name must not silently make a log without times; and "time" may be a clock's or a duration."""
+    time = columns.roles.get("timestamp")
+    if time is None:
         if found := [column for column in columns.unused if _holds_times(db, columns, column)]:
-            roles["timestamp"] = _only(columns, "timestamp", found)
-    elif "date" in names and all(re.match(r"\d\d?:\d\d", value) for value in columns.sample(db, roles["timestamp"])):
-        day, clock = names["date"], roles["timestamp"]
-        roles["timestamp"] = Field(
-            f"{day.name} + {clock.name}", f"replace({day.text}, ' 00:00:00', '') || ' ' || {clock.text}"
-        )
+            columns.roles["timestamp"] = _only(columns, "timestamp", found)
+    elif day and plain(time.name) == "time" and not _holds_times(db, columns, time):
+        if any(re.match(r"\d\d?:\d\d", value) for value in columns.sample(db, time)):
+            day = Field(f"{day.name} + {time.name}", f"replace({day.text}, ' 00:00:00', '') || ' ' || {time.text}")
+        columns.roles["timestamp"] = day
 
 
 def _holds_times(db: DuckDBPyConnection, columns: Columns, column: Field) -> bool:
-    """So that an unusual name doesn't silently make a log without times."""
     if re.search(r"birth|dob|releas|publi|regist|sign|join", plain(column.name)):
         return False
-    shape = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}([ T].*)?" + (
-        r"|\d{8,19}" if _TIME_WORD.search(plain(column.name)) else ""
-    )
+    shape = r"(\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}|(\d\d? )?[A-Za-z]{3,9} (\d\d?, )?\d{4})([ T,].*)?"
+    if _TIME_WORD.search(plain(column.name)):
+        shape += r"|\d{8,19}(\.\d+)?"
     values = columns.sample(db, column)
     return sum(bool(re.fullmatch(shape, value)) for value in values) > 0.9 * len(values)
 
 
-def _computed(db: DuckDBPyConnection, columns: Columns, key: str, sql: str) -> Field:
+def _computed(db: DuckDBPyConnection, columns: Columns, key: str, sql: str, cast: str = "") -> Field:
     sheet = columns.sheet
     named = {columns.label(column).lower(): column for column in reversed(sheet.fields)}
     scope = ", ".join(f"{c.sql if sheet.typed else c.text} as {identifier(name)}" for name, c in named.items())
     try:
         expression = str(duckdb.SQLExpression(sql))  # one expression, and nothing after it
-        rows = f"""select columns('^__'), {expression} as __{key} from (select *, {scope} from ({columns.rows}))"""
+        rows = (
+            f"""select columns('^__'), ({expression}){cast} as __{key} from (select *, {scope} from ({columns.rows}))"""
+        )
         kind = str(db.sql(rows).types[-1])
         db.execute(f"select count(__{key}) from ({rows})")  # fail here, where the setting can be named
     except duckdb.Error as error:
@@ -183,15 +187,17 @@ def _computed(db: DuckDBPyConnection, columns: Columns, key: str, sql: str) -> F
 def _no_column(columns: Columns, role: str) -> str:
     file, labels = columns.sheet.file, [columns.label(column) for column in columns.sheet.fields]
     message = f"{file.name}: no {role} column among {_listed(labels)}. "
+    if any(column.nested and plain(column.name) == plain(role) for column in columns.sheet.fields):
+        return f"{file.name}: {role} holds lists or objects. Give one id a row, or set {file.setting(role)} to SQL."
     if len(labels) == 1:
         return message + f"If that is several columns, set {file.setting('separator')}; else set {file.setting(role)}."
     if not columns.roles.keys() & {*IDS[file.kind]} and looks_like_data([labels]):
         example = ", ".join(f'"{name}"' for name in IDS[file.kind])
         return message + f"If the file has no header, name its columns: {file.setting('columns')} = [{example}, ...]."
     message += f"Set {file.setting(role)} to its name or position."
-    return message + " A log that doesn't say who acted can't be personalised." * (
-        file.kind == "events" and role == "user_id"
-    )
+    if file.kind == "events" and role == "user_id":
+        message += " A log that doesn't say who acted can't be personalised."
+    return message
 
 
 def _listed(names: list[str]) -> str:

@@ -1,5 +1,7 @@
 """What each type of event means. A type that isn't known is never taken as a like."""
 
+import re
+
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
@@ -16,6 +18,8 @@ _SHOWN = "impression impressions impressed imp shown show displayed display expo
 _KNOWN: dict[str, Meaning] = dict.fromkeys(_ENGAGED.split(), "engaged")
 _KNOWN.update(dict.fromkeys(_SHOWN.split(), "impression"))
 _NEGATIVE = {"uninstall", "refund", "return", "dislike", "skip", "cancel", "remove", "hide"}
+_OUTCOMES = {"target", "y", "response", "converted", "outcome", "reward"}
+_NO, _YES = {"0", "00", "false", "no"}, {"1", "10", "true", "yes"}  # as `plain` leaves them: 1.0 is 10
 _MAX_TYPES = 200
 
 
@@ -45,13 +49,20 @@ def event_lists(db: DuckDBPyConnection, columns: Columns, settings: InputSetting
     return {kind: literals(name for name in meanings if meanings[name] == kind) for kind in kinds}
 
 
-def check_no_types_missed(db: DuckDBPyConnection, columns: Columns) -> None:
-    """Without an event column every row is a like, so one under an unusual name must not pass unseen."""
+def check_no_types_missed(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> None:
+    """Without an event or click column every row is a like, so one under an unusual name must not pass unseen."""
     for column in columns.unused:
         values = [plain(value) for value in columns.sample(db, column)]
+        file, label = columns.sheet.file, columns.label(column)
+        name = re.sub("^(is|has|was|did)", "", plain(label))
+        is_outcome = _KNOWN.get(name) == "engaged" or name in _OUTCOMES
+        if is_outcome and {*values} <= _NO | _YES and {*values} & _NO and settings.events.clicked is None:
+            raise RecsysError(
+                f'{file.name}: column "{label}" seems to say which rows are engagements. '
+                f'Set {file.setting("clicked")} = "{label}", or to "" if every row is one.'
+            )
         types = [value for value in values if value in _KNOWN or value in _NEGATIVE]
         if len(types) > len(values) / 2 and (len(set(values)) > 1 or _KNOWN.get(types[0]) != "engaged"):
-            file, label = columns.sheet.file, columns.label(column)
             raise RecsysError(
                 f'{file.name}: column "{label}" seems to hold event types, such as "{types[0]}". '
                 f'Set {file.setting("event")} = "{label}", or to "" if every row is an engagement.'

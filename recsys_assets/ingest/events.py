@@ -7,7 +7,7 @@ from recsys_assets.ingest.catalogue import item_text_sql
 from recsys_assets.ingest.columns import ITEM_TEXT, Columns
 from recsys_assets.ingest.event_types import check_no_types_missed, check_views, event_lists
 from recsys_assets.ingest.sql import literal, one_row, one_value
-from recsys_assets.ingest.staging import Counts, Fault, clean, missing_id, reject_rest, stage
+from recsys_assets.ingest.staging import Counts, Fault, clean, id_faults, reject_rest, stage
 from recsys_assets.ingest.times import time_sql
 from recsys_assets.ingest.values import flag_sql, is_nothing, number_sql
 from recsys_assets.settings.input import InputSettings
@@ -66,7 +66,7 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
     values = {name: f"staged.{name}" for name in ("user_id", "item_id", "features")}
     values |= {"timestamp": "null::timestamp", "rating": "null::double", "weight": "null::double"}
     values["request_id"] = "staged.request_id" if "request_id" in roles else "null::text"
-    faults = [missing_id(columns, "user_id"), missing_id(columns, "item_id")]
+    faults = id_faults(columns)
     if "timestamp" in roles and one_value(db, "select true from staged where timestamp is not null limit 1"):
         values["timestamp"] = time_sql(db, columns, "timestamp", settings)
         advice = "Set input.date_format, or input.events.timestamp to the right column."
@@ -86,7 +86,9 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
     if settings.min_rating is not None and "rating" in roles:
         engaged += f" and coalesce({values['rating']} >= {settings.min_rating}, true)"
     if "weight" in roles:
-        engaged += f" and coalesce({values['weight']} > 0, true)"
+        # Beside an event type, a quantity of 0 only says that the event was no sale.
+        enough = ">= 0" if roles.keys() & {"event", "clicked"} else "> 0"
+        engaged += f" and coalesce({values['weight']} {enough}, true)"
     return values | {"engaged": f"({engaged})"}, faults
 
 
@@ -105,7 +107,7 @@ def _event_sql(
         engaged = f"{name} in {lists['engaged']}"
         faults.append(Fault("no event type", "event is null", "event"))
     elif not has_clicks and settings.events.event is None:
-        check_no_types_missed(db, columns)
+        check_no_types_missed(db, columns, settings)
     if has_clicks:
         clicked, shown = flag_sql("clicked"), f"coalesce({event}, 'impression') = 'impression'"
         event, engaged = (
@@ -114,7 +116,7 @@ def _event_sql(
         )
         role = "impressions" if "impressions" in roles else "clicked"
         advice = f'Set input.events.{role} to the right column, or to "".'
-        faults.insert(2, Fault("click is not 0 or 1", "event is null", role, advice))
+        faults.append(Fault("click is not 0 or 1", "event is null", role, advice))
     return event, engaged
 
 

@@ -57,10 +57,10 @@ def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
     rounded, example = one_row(
         db,
         r"""select count(*), min(id) from (select user_id as id from events union select item_id from events)
-        where regexp_full_match(id, '\d([.,]\d+)?[eE]\+\d\d')""",
+        where regexp_full_match(id, '\d([.,]\d+)?[eE]\+\d\d|\d+\.0')""",
     )
     if rounded:
-        lines.append(f"{rounded:,} ids such as {example} were rounded by a spreadsheet or a float. Export ids as text.")
+        lines.append(f"{rounded:,} ids such as {example} look rewritten as decimal numbers. Export ids as text.")
     if described := one_value(db, "select count(distinct item_id) from logged_items"):
         lines.append(f"The log itself describes {described:,} items.")
     return lines

@@ -42,19 +42,29 @@ class _UnreadableNow(RecsysError):
 
 
 def load_events(db: DuckDBPyConnection, raw: Path, settings: InputSettings) -> Loaded:
-    return _load(db, raw, "events", settings)
+    return _load_and_tell(db, raw, "events", settings)
 
 
 def load_items(db: DuckDBPyConnection, raw: Path, settings: InputSettings) -> Loaded:
     """Call it after `load_events`, since the log may hold item text."""
-    return _load(db, raw, "items", settings)
+    return _load_and_tell(db, raw, "items", settings)
 
 
 def load_users(db: DuckDBPyConnection, raw: Path, settings: InputSettings) -> Loaded:
-    return _load(db, raw, "users", settings)
+    return _load_and_tell(db, raw, "users", settings)
 
 
-def _load(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings) -> Loaded:
+def _load_and_tell(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings) -> Loaded:
+    loaded = load_table(db, raw, kind, settings)
+    if loaded.read:
+        for note in dict.fromkeys(note for reading in ledger.all_readings(db, kind) for note in reading.notes):
+            say(f"  {kind}: {note}")
+    if loaded.rejected:
+        say(f"  {kind}: {loaded.rejected:,} of {loaded.read:,} rows were rejected. The table rejected_rows says why.")
+    return loaded
+
+
+def load_table(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings) -> Loaded:
     """When an export changes its layout, the batches from before keep the settings that read them."""
     outdated: dict[str | None, _UnreadableNow] = {}
     while True:
@@ -68,8 +78,8 @@ def _load(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings
             if error.batch.settings in outdated:
                 raise
             outdated[error.batch.settings] = error
-        except OSError as error:
-            raise RecsysError(f"Can't load {raw / kind}: {error}. Check permissions and free space.") from None
+        except (OSError, duckdb.OperationalError) as error:
+            raise RecsysError(f"Can't load {raw / kind}: {cause(error)}. Check permissions and free space.") from None
         finally:
             for copy in copies_made:
                 copy.unlink(missing_ok=True)

@@ -13,8 +13,9 @@ def _each(nouns: str, endings: str) -> str:
 
 
 # Each role's names from the surest to the loosest. Two columns that tie are ambiguous.
-_USER_ID = ["userid", _each(_USERS, "id") + " uid", f"{_USERS} {_each(_USERS, 'key no number')} username userpseudoid"]
-_ITEM_ID = ["itemid", "parentasin", _each(_ITEMS, "id") + " iid", "item sku asin isbn stockcode itemno productcode"]
+_USER_ID = ["userid", _each(_USERS, "id") + " uid user", _each(_USERS, "key no number") + f" {_USERS} username"]
+_ITEM_ID = ["itemid", "parentasin", _each(_ITEMS, "id") + " iid item"]
+_ITEM_CODES = "sku asin isbn stockcode itemno productcode"
 _TITLE = ["title", _each(f"item {_ITEMS}", "title name")]
 _DESCRIPTION = ["description", _each(f"item {_ITEMS}", "description")]
 _CATEGORIES = ["categories", "category genres genre", _each(f"item {_ITEMS}", "category") + " categoryname"]
@@ -22,7 +23,7 @@ _CATEGORIES = ["categories", "category genres genre", _each(f"item {_ITEMS}", "c
 ROLES: dict[Kind, dict[str, list[str]]] = {
     "events": {
         "user_id": _USER_ID,
-        "item_id": [*_ITEM_ID, _ITEMS],
+        "item_id": [*_ITEM_ID, _ITEM_CODES, _ITEMS],
         "timestamp": [
             "timestamp",
             "eventtime eventtimestamp ts datetime unixtime unixreviewtime impressiontime",
@@ -40,7 +41,7 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
         "categories": _CATEGORIES,
     },
     "items": {
-        "item_id": [*_ITEM_ID, "id", _ITEMS],
+        "item_id": [*_ITEM_ID, f"id {_ITEM_CODES}", _ITEMS],
         "title": [*_TITLE, "name headline"],
         "description": [*_DESCRIPTION, "abstract summary overview plot synopsis desc", "text body"],
         "categories": [*_CATEGORIES, "tags", "class"],

@@ -19,7 +19,7 @@ from recsys_assets.ingest.formats.sheet import File
 from recsys_assets.ingest.names import ROLES, plain
 from recsys_assets.ingest.sources import Source, local_files
 from recsys_assets.ingest.sql import cause
-from recsys_assets.ingest.staging import Fault, clean, missing_id, stage
+from recsys_assets.ingest.staging import Fault, clean, id_faults, stage
 from recsys_assets.ingest.times import time_sql
 from recsys_assets.ingest.values import is_nothing
 from recsys_assets.settings.input import EventInput, InputSettings
@@ -69,7 +69,7 @@ def _read_sheet(db: DuckDBPyConnection, columns: Columns, settings: InputSetting
     sheet = columns.sheet
     stage(db, columns)
     values = {name: f"staged.{name}" for name in ("user_id", "item_id", "features")} | {"timestamp": "null::timestamp"}
-    faults = [missing_id(columns, "user_id"), missing_id(columns, "item_id")]
+    faults = id_faults(columns)
     if "timestamp" in columns.roles:
         values |= {"timestamp": time_sql(db, columns, "timestamp", settings), "no_time": is_nothing("timestamp")}
         faults.append(Fault("unreadable time", "timestamp is null and not no_time", "timestamp"))
@@ -85,6 +85,6 @@ def _read_sheet(db: DuckDBPyConnection, columns: Columns, settings: InputSetting
     if sheet.typed:
         return Questions(pq.ParquetFile(sheet.file.path).read(), asked)
     own = [field for field in sheet.fields if field.own]
-    cells = ", ".join(f"nullif({field.sql}, '') as c{position}" for position, field in enumerate(own))
+    cells = ", ".join(f"{field.sql} as c{position}" for position, field in enumerate(own))
     table = db.sql(f"select {cells} from ({sheet.rows}) semi join {rows} using (__line) order by __line")
     return Questions(table.to_arrow_table().rename_columns([columns.label(field) for field in own]), asked)

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest.sources import Source, data_files, local_files, partition_folders
+from recsys_assets.ingest.sources import Source, is_data, local_files, partition_folders
 from recsys_assets.settings.input import InputSettings, Kind
 from recsys_assets.storage import replacing
 
 _TIME = "%Y%m%dT%H%M%S%f"
-_KEPT_NAME = re.compile(r"(?P<time>\d{8}T\d{12})_(?P<digest>[0-9a-f]{20})_(?P<name>.*)", re.DOTALL)
+_KEPT_NAME = re.compile(r"(?P<time>\d{8}T\d{12})_(?P<digest>[0-9a-f]{12})_(?P<name>.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ def keep(source: Source, kind: Kind, raw: Path, settings: InputSettings) -> list
 def raw_files(folder: Path) -> list[RawFile]:
     """What was kept or dropped in the folder, oldest first."""
     files = []
-    for path in data_files(folder):
+    for path in sorted(folder.rglob("*")):
         relative = path.relative_to(folder)
         if kept := _KEPT_NAME.fullmatch(path.name):
             name = PurePosixPath(*relative.parent.parts, kept["name"])
             files.append(RawFile(path, str(name), kept["time"], kept["digest"]))
-        else:
+        elif is_data(relative) and path.is_file():
             changed = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             files.append(RawFile(path, relative.as_posix(), f"{changed:{_TIME}}", None))
     return sorted(files, key=lambda file: file.arrived)
@@ -60,7 +60,7 @@ def raw_files(folder: Path) -> list[RawFile]:
 
 def digest_of(path: Path, partitions: list[str]) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.sha256("/".join(partitions).encode())).hexdigest()[:20]
+        return hashlib.file_digest(file, lambda: hashlib.sha256("/".join(partitions).encode())).hexdigest()[:12]
 
 
 def _rereadable(file: Path, scratch: Path) -> Path:

@@ -24,17 +24,13 @@ class Table(Protocol):
 Source = str | Path | Table
 
 _DATABASE = re.compile(r"(.+?\.(?:duckdb|ddb|db))(?:::(.+))?", re.DOTALL)
-_NOT_DATA = re.compile(r"\..*|~\$.*|_[A-Z_]+|_\w*metadata|(?i:readme.*|licen[cs]e.*|.*\.(md|tmp|part|crdownload))")
+_NOT_DATA = re.compile(r"\..*|~\$.*|_[A-Z_]+|_\w*metadata|(?i:(readme|license)(\.txt)?|.*\.(md|tmp|part|crdownload))")
 
 
 def is_data(relative: PurePath) -> bool:
     """False for hidden files, notes, markers such as _SUCCESS, and unfinished downloads."""
     hidden = any(folder.startswith((".", "__MACOSX", "_temporary")) for folder in relative.parent.parts)
     return not hidden and not _NOT_DATA.fullmatch(relative.name)
-
-
-def data_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if is_data(path.relative_to(folder)) and path.is_file())
 
 
 def partition_folders(path: PurePath) -> list[str]:
@@ -55,10 +51,11 @@ def local_files(source: Source, scratch: Path) -> list[Path]:
     path = Path(text).expanduser()
     if re.match(r"\w+://", text):
         files = _download(text, scratch)
+        text = _without_secrets(text)
     elif (database := _DATABASE.fullmatch(str(path) if "::" not in text else text)) and not path.is_dir():
         files = [_export(Path(database[1]).expanduser(), database[2], scratch)]
     elif text and path.is_dir():
-        files = data_files(path)
+        files = sorted(file for file in path.rglob("*") if is_data(file.relative_to(path)) and file.is_file())
     elif text and path.exists():
         files = [path]
     elif re.search(r"[*?\[]", text):
@@ -108,9 +105,13 @@ def _export(database: Path, query: str | None, scratch: Path) -> Path:
     return target
 
 
+def _without_secrets(url: str) -> str:
+    return re.sub(r"//[^/]*@", "//", url.partition("?")[0])
+
+
 def _download(url: str, scratch: Path) -> list[Path]:
     address, mark, options = url.partition("?")
-    shown = re.sub(r"//[^/]*@", "//", address)  # without any password
+    shown = _without_secrets(url)
     if address.startswith("http"):
         raise RecsysError(f"{shown}: web addresses are not read. Download the file, or give an s3:// or gs:// URL.")
     base = address.partition("*")[0].rpartition("/")[0] if "*" in address else address
@@ -122,7 +123,7 @@ def _download(url: str, scratch: Path) -> list[Path]:
         else:
             listing = store.get_file_info(pyarrow.fs.FileSelector(root, recursive=True))
             found = {info.path: PurePosixPath(info.path).relative_to(root) for info in listing if info.is_file}
-        files = []
+        files: list[Path] = []
         for path, relative in sorted(found.items()):
             if is_data(relative) and fnmatch.fnmatchcase(str(relative), pattern):
                 files.append(scratch.joinpath(str(len(files)), *partition_folders(PurePosixPath(path)), relative.name))

@@ -11,12 +11,12 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.columns import Columns
 from recsys_assets.ingest.names import IDS
-from recsys_assets.ingest.sql import literal, one_value
+from recsys_assets.ingest.sql import identifier, literal, one_value
 from recsys_assets.ingest.times import is_time
 from recsys_assets.ingest.values import features_sql
 from recsys_assets.settings.input import InputSettings
 
-LEFT_OUT = "left out by the filter"
+_LEFT_OUT = "left out by the filter"
 _HEADER = "repeats the header"
 
 
@@ -44,7 +44,7 @@ def stage(db: DuckDBPyConnection, columns: Columns) -> None:
     ids = [roles[role] for role in IDS[sheet.file.kind] if role in roles]
     is_header = " and ".join(f"{column.sql}::text = {literal(column.name)}" for column in ids)
     problem = f"""case when __problem is not null then __problem when {is_header} then '{_HEADER}'
-        when __wanted is not true then '{LEFT_OUT}' end"""
+        when __wanted is not true then '{_LEFT_OUT}' end"""
     values = {
         role: column.sql if is_time(column.type) and role in ("timestamp", "published") else column.text
         for role, column in roles.items()
@@ -67,6 +67,8 @@ def stage(db: DuckDBPyConnection, columns: Columns) -> None:
 def clean(db: DuckDBPyConnection, values: dict[str, str], faults: list[Fault]) -> None:
     raw = "".join(f", staged.{role}::text as raw_{role}" for role in {fault.role for fault in faults})
     reasons = "".join(f" when {fault.condition} then {literal(fault.reason)}" for fault in faults)
+    # Never true. It stops DuckDB from copying each value's parsing into every condition that uses the value.
+    reasons += " when random() < 0 then null"
     shown = "".join(f" when {literal(fault.reason)} then raw_{fault.role}" for fault in faults)
     db.execute(f"""
         create or replace temp view cleaned as
@@ -76,12 +78,17 @@ def clean(db: DuckDBPyConnection, values: dict[str, str], faults: list[Fault]) -
                 from staged))""")
 
 
-def missing_id(columns: Columns, role: str) -> Fault:
-    advice = ""
-    if role in columns.roles and not columns.roles[role].sql.endswith(role):
-        name = columns.label(columns.roles[role]).replace('"', '""')
-        advice = f"""If that is expected, set {columns.sheet.file.setting("where")} = '"{name}" is not null'."""
-    return Fault(f"no {role}", f"{role} is null", role, advice)
+def id_faults(columns: Columns) -> list[Fault]:
+    file, faults = columns.sheet.file, []
+    for role in IDS[file.kind]:
+        column, advice = columns.roles.get(role), ""
+        if column and column in columns.sheet.fields:
+            name = identifier(columns.label(column))
+            advice = f"If that is expected, set {file.setting('where')} = '{name} is not null'."
+        faults.append(Fault(f"no {role}", f"{role} is null", role, advice))
+        if column and column.type in ("DOUBLE", "FLOAT"):
+            faults.append(Fault(f"{role} lost digits as a float", f"{role} like '%e+%'", role, "Export ids as text."))
+    return faults
 
 
 def reject_rest(
@@ -98,12 +105,12 @@ def reject_rest(
         from cleaned where __reason is not null""")
     rejected: int = one_value(
         db,
-        "insert into rejected_rows select ?, ?, line, reason, value, ? from sheet_rejects where not blank order by line",
+        "insert into rejected_rows select ?, ?, line, reason, value, ? from sheet_rejects where not blank",
         sheet.file.kind,
         sheet.file.name,
         batch,
     )
-    excused = f"blank or reason in ('{LEFT_OUT}', '{_HEADER}')"
+    excused = f"blank or reason in ('{_LEFT_OUT}', '{_HEADER}')"
     wanted = total - one_value(db, f"select count(*) from sheet_rejects where {excused}")
     reasons = db.execute(f"""
         select reason, count(*), min(line), arg_min(value, line) from sheet_rejects where not ({excused})
@@ -117,7 +124,7 @@ def reject_rest(
             for reason, count, line, value in reasons
         ]
         raise RecsysError(
-            f"{sheet.file.name}: {bad:,} of {wanted:,} rows are bad, and the limit is {settings.max_rejected * 100:g}%.\n"
+            f"{sheet.file.name}: {bad:,} of {wanted:,} rows are bad; the limit is {settings.max_rejected * 100:g}%.\n"
             + "\n".join(lines)
             + "\nCorrect the file or the settings, or raise input.max_rejected to go on without those rows."
         )

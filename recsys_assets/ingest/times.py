@@ -47,10 +47,10 @@ def _from_text(db: DuckDBPyConnection, columns: Columns, role: str, settings: In
     # The two commonest shapes are told without a regular expression, which costs more than parsing them.
     is_iso = f"""case when {x} like '____-__-_____:__:__' or {x} like '____-__-_____:__:__Z' then true
         when {x} like '____-%' then regexp_full_match({x}, '{_ISO}') else false end"""
-    number = f"try_cast(replace({x}, ',', '.') as double)"
+    number = f"coalesce(try_cast({x} as double), try_cast(replace({x}, ',', '.') as double))"
     typical, written = one_row(
         db,
-        f"""select approx_quantile(number, 0.5) filter (isfinite(number) and number > 0), count(*) filter (number is null)
+        f"""select median(number) filter (number > 0 and number < 1e19), count(*) - count(number)
         from (select {number} as number from staged where {x} is not null and not {is_iso})""",
     )
     iso = f"try_cast({x} as timestamp)"  # which ignores any offset
@@ -61,9 +61,10 @@ def _from_text(db: DuckDBPyConnection, columns: Columns, role: str, settings: In
             else {_utc(iso, settings)} end"""
     ]
     if typical is not None:
-        branches.append(f"when {number} is not null then {_from_number(x, number, typical, columns, role, settings)}")
+        is_number = f"{number} is not null" if written else "true"
+        branches.append(f"when {is_number} then {_from_number(x, number, typical, columns, role, settings)}")
     if written:
-        branches.append(f"when true then {_from_words(x, _day_formats(db, columns, role, settings), settings)}")
+        branches.append(f"else {_from_words(x, _day_formats(db, columns, role, settings), settings)}")
     parsed = f"case {' '.join(branches)} end"
     if settings.date_format:
         # "%Y" also takes the 24 of 03/04/24, as the year 24.
@@ -91,8 +92,8 @@ def _from_number(x: str, number: str, typical: float, columns: Columns, role: st
         return f"try(make_timestamp(round({number} * 1e6)::bigint))"
     # From 1973 to 2286 the units' ranges don't overlap, so each value tells its own. Anything else is a placeholder.
     return f"""make_timestamp(case
-        when {number} between 1e8 and 1e10 then round({number} * 1e6)::bigint
-        when {number} between 1e11 and 1e13 then round({number} * 1e3)::bigint
+        when {number} between 1e8 and 1e10 then ({number} * 1e6)::bigint
+        when {number} between 1e11 and 1e13 then ({number} * 1e3)::bigint
         when {number} between 1e14 and 1e16 then {number}::bigint
         when {number} between 1e17 and 9e18 then try_cast({x} as bigint) // 1000 end)"""
 

@@ -19,8 +19,7 @@ def is_nothing(role: str) -> str:
 
 def number_sql(db: DuckDBPyConnection, columns: Columns, role: str, settings: InputSettings) -> str:
     x = f"staged.{role}"
-    decimal = settings.decimal if columns.roles[role].type == "VARCHAR" else "."
-    decimal = decimal or _decimal_mark(db, columns, role)
+    decimal = (settings.decimal or _decimal_mark(db, columns, role)) if columns.roles[role].type == "VARCHAR" else "."
     mark, group = (r"\.", ",") if decimal == "." else (",", r"\.")
     plain = x if decimal == "." else f"replace({x}, ',', '.')"
     grouped = rf"[+-]?[1-9]\d?\d?([{group}\pZ'']\d{{3}})+({mark}\d*)?"

@@ -14,8 +14,8 @@ from recsys_assets.progress import say
 from recsys_assets.storage import replacing
 
 _FORMATS = (".parquet", ".csv", ".jsonl", ".ndjson")
-# What a spreadsheet would run. A sign or @ before a plain word or number (-5, @ann, -x7_Q) runs nothing.
-_FORMULA = r"^\s*(=|[-+@].*[^\pL\pN_.@ -])"
+# What a spreadsheet would run. A sign or @ before a plain word (-x7_Q, @ann) computes nothing, and is a common id.
+_FORMULA = r"(?s)^\s*(=|[-+@].*[^\pL\pN_.@ -]|[-+][\d. ]+-[\d. -]+$)"
 
 
 def check_out(out: Path) -> None:
@@ -64,7 +64,7 @@ def _write_text(reader: pa.RecordBatchReader, path: Path) -> int:
             if is_csv:
                 nested = [pa.types.is_nested(kind) for kind in reader.schema.types]
                 cells = [f"to_json(c{n})::text" if is_nested else f"c{n}::text" for n, is_nested in enumerate(nested)]
-                is_formula = " or ".join(f"regexp_matches({cell}, '(?s){_FORMULA}')" for cell in cells)
+                is_formula = " or ".join(map(_is_formula, cells))
                 query = f"{_csv_line(cells)}, {is_formula}"
             else:
                 query = f"json_object({', '.join(f'{literal(name)}, c{n}' for n, name in enumerate(names))}), false"
@@ -85,9 +85,13 @@ def _slices(reader: pa.RecordBatchReader, size: int = 200_000) -> Iterator[pa.Re
             yield batch.slice(start, size)
 
 
+def _is_formula(cell: str) -> str:
+    return f"if(regexp_matches({cell}, '{_FORMULA}'), try_cast({cell} as double) is null, false)"
+
+
 def _csv_line(cells: list[str]) -> str:
     def written(cell: str) -> str:
-        safe = f"if(regexp_matches({cell}, '(?s){_FORMULA}'), '''' || {cell}, {cell})"
+        safe = f"if({_is_formula(cell)}, '''' || {cell}, {cell})"
         # Semicolons and tabs too, since a spreadsheet may split on them.
         return rf"""if(regexp_matches({cell}, '[",;\t\r\n]'), '"' || replace({safe}, '"', '""') || '"', {safe})"""
 

@@ -2,9 +2,9 @@
 
 import io
 import zoneinfo
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from recsys_assets.settings.section import Section
 
@@ -21,6 +21,8 @@ class Expression(Section):
 
 # A name, a position from 1, an expression, "" for none, or unset to go by the common names.
 Column = PositiveInt | str | Expression | None
+# A list, which the command line may also give as a,b,c.
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names)]
 
 
 class TableInput(Section):
@@ -28,15 +30,15 @@ class TableInput(Section):
 
     encoding: str = "utf-8"
     """The encoding of text files, such as "cp1252", "latin-1" or "utf-16"."""
-    separator: str | None = Field(None, min_length=1)
+    separator: str | None = Field(default=None, min_length=1)
     """What stands between fields. Unset, it is a comma, tab, semicolon, `|` or `::`, whichever fits."""
-    quote: str = Field('"', max_length=1)
+    quote: str = Field(default='"', max_length=1)
     """The character that encloses a field, or "" if quotes are ordinary text."""
-    escape: str = Field("", max_length=1)
+    escape: str = Field(default="", max_length=1)
     """The character before a quote inside a quoted field, if it is not a second quote."""
     header: bool | None = None
     """Whether the files have a row of column names. Needed only where that can't be told."""
-    columns: tuple[str, ...] = ()
+    columns: Names = ()
     """Names for the columns of files that have no header, from the left; "" skips one."""
     part: str | None = None
     """The sheets of a workbook, or the files in a zip, to read: a name or a pattern such as "*/ratings.dat"."""
@@ -73,14 +75,14 @@ class EventInput(TableInput):
     rating: Column = None
     """The user's rating."""
     weight: Column = None
-    """A count or amount, such as plays or quantity. Zero or less is not an engagement."""
+    """A count or amount, such as plays or quantity. Below zero is a return, not an engagement."""
     title: Column = None
     """The item's title, used where the catalogue has none."""
     description: Column = None
     """The item's description, used where the catalogue has none."""
     categories: Column = None
     """The item's categories, used where the catalogue has none."""
-    features: tuple[str, ...] = ()
+    features: Names = ()
     """Columns for the ranker. Name only what is known before the user acts: anything else leaks the answer."""
 
 
@@ -99,7 +101,7 @@ class ItemInput(TableInput):
     """When the item came out."""
     available: Column = None
     """False for an item that must not be recommended."""
-    features: tuple[str, ...] | None = None
+    features: Names | None = None
     """Columns to keep as features. Unset, all other named columns of plain values."""
 
 
@@ -108,7 +110,7 @@ class UserInput(TableInput):
 
     user_id: Column = None
     """The id that events use."""
-    features: tuple[str, ...] | None = None
+    features: Names | None = None
     """Columns to keep as features. Unset, all other named columns of plain values."""
 
 
@@ -121,13 +123,13 @@ class InputSettings(Section):
     """The zone of times that carry no offset, such as "Europe/Copenhagen"."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for ratings and weights such as 1,234 that could be read two ways."""
-    category_separator: str | None = Field(None, min_length=1)
+    category_separator: str | None = Field(default=None, min_length=1)
     """What joins categories. Unset, the first of `|`, `;`, `>` and `,` that the column uses."""
     event_types: dict[str, Meaning] = Field(default_factory=dict)
     """What your own event types mean, such as `{uninstall = "ignore", seen = "impression", tap = "engaged"}`."""
     min_rating: float | None = None
     """Lower ratings are not engagements. Unset, every rating is one."""
-    max_rejected: float = Field(0.05, ge=0, le=1)
+    max_rejected: float = Field(default=0.05, ge=0, le=1)
     """A file with a larger share of bad rows is refused."""
     events: EventInput = EventInput()
     """The log."""

@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.header import HEAD_ROWS, SURE, Header, find_header, header_scores, usual_width
 from recsys_assets.ingest.formats.limits import MAX_FIELD, bounded_lines
-from recsys_assets.ingest.formats.sheet import File, Row, Sheet, store_rows, text_fields
+from recsys_assets.ingest.formats.sheet import File, Row, Sheet, store_rows, text_fields, trimmed
 from recsys_assets.ingest.sql import file_literal, literal, one_value
 
 _SEPARATORS = ("\t", ",", ";", "|", "::")
@@ -30,8 +30,8 @@ def read_delimited(db: DuckDBPyConnection, file: File) -> Sheet | None:
         lines = list(itertools.islice(bounded_lines(file.name, text), HEAD_ROWS))
     if any("\0" in line for line in lines):
         raise RecsysError(
-            f'{file.name}: not {file.layout.encoding} text. If it is UTF-16, set {file.setting("encoding")} = "utf-16"; '
-            "otherwise save it as CSV, JSON Lines, Parquet or xlsx."
+            f"{file.name}: has NUL bytes, so it is not {file.layout.encoding} text. If it is UTF-16, set "
+            f'{file.setting("encoding")} = "utf-16"; otherwise save it as CSV, JSON Lines, Parquet or xlsx.'
         )
     separators = [file.layout.separator.replace(r"\t", "\t")] if file.layout.separator else _SEPARATORS
     heads = {separator: _head(file, lines, separator) for separator in separators}
@@ -42,8 +42,7 @@ def read_delimited(db: DuckDBPyConnection, file: File) -> Sheet | None:
     separator = max(heads, key=lambda separator: _fit(file, heads[separator]))
     header = find_header(file, heads[separator])
     rows = _read_fast(db, file, separator, header) or store_rows(db, _rows(file, separator, header), len(header.names))
-    fields = text_fields(header.names)
-    return Sheet(file, fields, rows, notes=header.notes)
+    return Sheet(file, text_fields(header.names), rows, notes=header.notes)
 
 
 def _head(file: File, lines: list[str], separator: str) -> list[list[str]]:
@@ -83,13 +82,11 @@ def _read_fast(db: DuckDBPyConnection, file: File, separator: str, header: Heade
     if lines is None:
         return None
     columns = ", ".join(f"__{position}: 'text'" for position in range(len(header.names)))
-    count = one_value(
-        db,
-        f"""create or replace temp table sheet_rows as from read_csv(
-            {file_literal(file.path)}, columns = {{{columns}}}, skip = {header.rows}, delim = {literal(separator)},
-            quote = {literal(layout.quote)}, escape = {literal(layout.quote)}, header = false, auto_detect = false,
-            compression = 'none', hive_partitioning = false, ignore_errors = true)""",
-    )
+    scan = f"""read_csv(
+        {file_literal(file.path)}, columns = {{{columns}}}, skip = {header.rows}, delim = {literal(separator)},
+        quote = {literal(layout.quote)}, escape = {literal(layout.quote)}, header = false, auto_detect = false,
+        compression = 'none', hive_partitioning = false, ignore_errors = true)"""
+    count = one_value(db, f"create or replace temp table sheet_rows as {trimmed(scan, len(header.names))}")
     if count != lines - header.rows:
         return None
     # Within a transaction, row ids don't start at 0.
@@ -114,12 +111,15 @@ def _count_lines(file: File) -> int | None:
 
 def _rows(file: File, separator: str, header: Header) -> Iterator[Row]:
     width = len(header.names)
+    needed = width - (header.rows > 0 and not header.names[-1])  # a separator may end the header, or a row
     stray_quote = f"a quote is out of place (see {file.setting('quote')} and {file.setting('escape')})"
     for line, cells in _records(file, separator, header):
         if cells is None:
             yield line, stray_quote, [None] * width
-        elif len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
-            yield line, None, cells[:width]
+        elif len(cells) == width:
+            yield line, None, cells
+        elif len(cells) >= needed and not "".join(cells[width:]).strip():
+            yield line, None, [*cells, ""][:width]
         elif "".join(cells).strip():
             yield line, f"has {'fewer' if len(cells) < width else 'more'} than {width} fields", [None] * width
 
@@ -150,7 +150,7 @@ def _records(file: File, separator: str, header: Header) -> Iterator[tuple[int, 
             except csv.Error:
                 if len(taken[0]) > MAX_FIELD:
                     raise RecsysError(
-                        f"{file.name}, line {number}: a field is over the limit of {MAX_FIELD:,} characters. Shorten it."
+                        f"{file.name}, line {number}: a field is over the limit of {MAX_FIELD:,} characters. Cut it."
                     ) from None
                 yield number, None
                 number += 1

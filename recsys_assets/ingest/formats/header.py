@@ -21,10 +21,12 @@ class Header:
 
 
 def header_scores(file: File, head: list[list[str]]) -> list[int]:
-    """How much each row looks like column names. Words such as "news" or "title" are also data, so they count little."""
+    """How much each row looks like column names. "news" or "title" may also be data, so they count little."""
     chosen = [getattr(file.layout, role) for role in ROLES[file.kind]]
     common = common_names(file.kind)
-    sure = {plain(name) for name in chosen if isinstance(name, str)} | {name for name in common if name.endswith("id")}
+    sure = {plain(name) for name in chosen if isinstance(name, str)} | {
+        name for name in common if re.fullmatch(".+id", name)
+    }
     rows = [{plain(cell) for cell in row} - {""} for row in head]
     return [SURE * len(names & sure) + min(len(names & common), SURE - 1) for names in rows]
 
@@ -44,7 +46,12 @@ def find_header(file: File, head: list[list[str]]) -> Header:
     scores = header_scores(file, head)
     recognised = max(scores) >= (SURE if by_position else 1) and layout.header is not False
     full = [number for number, row in enumerate(head) if any(row) and len(row) == width]
-    at = max(range(len(head)), key=lambda row: (scores[row], row in full)) if recognised else full[0]
+    # Without a sure name, the header is the first row that has a known one and, unlike a title, fills its cells.
+    ranks = [
+        (score if score >= SURE else min(score, 1), number in full and 2 * row.count("") < width)
+        for number, (score, row) in enumerate(zip(scores, head, strict=True))
+    ]
+    at = ranks.index(max(ranks)) if recognised else full[0]
     notes = [f"Skipped the text above line {at + 1}."] if any(map(any, head[:at])) else []
     if recognised or layout.header or (layout.header is None and not by_position):
         own = [cell.strip() for cell in head[at]]

@@ -21,7 +21,7 @@ from recsys_assets.ingest.formats.delimited import read_delimited
 from recsys_assets.ingest.formats.limits import check_unpacked
 from recsys_assets.ingest.formats.parquet import read_parquet
 from recsys_assets.ingest.formats.parts import choose_parts
-from recsys_assets.ingest.formats.records import read_records
+from recsys_assets.ingest.formats.records import is_json, read_records
 from recsys_assets.ingest.formats.sheet import Field, File, Sheet
 from recsys_assets.ingest.formats.workbook import read_workbook
 from recsys_assets.ingest.names import plain
@@ -72,9 +72,7 @@ def _read(db: DuckDBPyConnection, file: File, start: bytes) -> Sheet | None:
     for signature, what in _UNSUPPORTED.items():
         if re.match(signature, start, re.DOTALL):
             raise RecsysError(f"{file.name}: this is {what}. Save it as CSV, JSON Lines, Parquet or xlsx.")
-    with file.open_text() as text:
-        is_json = re.match(r'\s*(\{\s*["\'}]|\[\s*([\[{]|\]\s*$))', text.read(4096))
-    return read_records(db, file) if is_json else read_delimited(db, file)
+    return read_records(db, file) if is_json(file) else read_delimited(db, file)
 
 
 def _open_gzip(db: DuckDBPyConnection, file: File, depth: int) -> Iterator[Sheet]:

@@ -1,8 +1,9 @@
 """JSON Lines and JSON."""
 
-import itertools
 import json
+import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -12,6 +13,7 @@ from recsys_assets.ingest.formats.limits import MAX_LINE, bounded_lines, check_c
 from recsys_assets.ingest.formats.sheet import Field, File, Row, Sheet, store_rows
 from recsys_assets.ingest.sql import literals, one_value
 
+_LINES = (".jsonl", ".ndjson")
 _MAX_NESTED_KEYS = 32  # an object with more has free keys, not columns
 
 
@@ -49,20 +51,30 @@ def read_records(db: DuckDBPyConnection, file: File) -> Sheet | None:
     return Sheet(file, fields, "from sheet_records", "line" if by_line else "record")
 
 
+def is_json(file: File) -> bool:
+    with file.open_text() as text:
+        start = text.read(4096).strip()
+    return bool(start and (_suffix(file) in (".json", *_LINES) or re.match(r'\{\s*["}]|\[\s*[\[\]{]', start)))
+
+
+def _suffix(file: File) -> str:
+    return PurePath(file.name.lower().removesuffix(".gz")).suffix
+
+
 def _is_json_lines(file: File) -> bool:
     """By content, since both forms are often named .json."""
     with file.open_text() as text:
         head = [line for _ in range(20) if (line := text.readline(MAX_LINE)).strip()]
     if not head or head[0].lstrip().startswith("[") or head[0].strip() == "{":
         return False
-    if len(head) > 1 and len(head[0]) < MAX_LINE:
-        return head[1].lstrip().startswith("{") and not head[0].rstrip().endswith("[")
-    return file.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
+    if _suffix(file) in _LINES:
+        return True
+    return len(head) > 1 and len(head[0]) < MAX_LINE and head[0].rstrip().endswith("}")
 
 
 def _lines(file: File) -> Iterator[Row]:
     with file.open_text() as text:
-        for number, line in zip(itertools.count(1), map(str.strip, bounded_lines(file.name, text))):
+        for number, line in enumerate(map(str.strip, bounded_lines(file.name, text)), 1):
             if line:
                 yield number, None, [line]
 

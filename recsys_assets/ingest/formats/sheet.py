@@ -42,12 +42,19 @@ class Field:
     name: str  # "" if it has none
     sql: str
     type: str = "VARCHAR"
+    trimmed: bool = False  # already trimmed, and null when empty
     nested: bool = False  # a list or an object, or a part of one
     own: bool = True  # False for a part of another column, or a partition folder
 
     @property
     def text(self) -> str:
         """Its values as trimmed text, null when empty. Lists and objects are JSON."""
+        if self.trimmed:
+            return self.sql
+        if self.type == "BLOB":
+            return f"coalesce(try(decode({self.sql})), hex({self.sql}))"
+        if self.type == "TIMESTAMP WITH TIME ZONE":  # whose text would be in the machine's zone
+            return f"try(make_timestamp(epoch_us({self.sql})))::text"
         if self.type.endswith(("]", ")")) and not self.type.startswith(("DECIMAL", "ENUM")):
             return f"to_json({self.sql})::text"
         if self.type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):  # pandas holds whole numbers with gaps as floats
@@ -71,7 +78,14 @@ class Sheet:
 
 
 def text_fields(names: Sequence[str]) -> list[Field]:
-    return [Field(name, f"__{position}") for position, name in enumerate(names)]
+    return [Field(name, f"__{position}", trimmed=True) for position, name in enumerate(names)]
+
+
+def trimmed(source: str, width: int, also: str = "") -> str:
+    """A query that trims each cell of `source` once, so that later passes needn't."""
+    cells = [f"__{position}" for position in range(width)]
+    return f"""select {also} {", ".join(f"nullif({cell}, '') as {cell}" for cell in cells)}
+        from (select {also} {", ".join(f"trim({cell}) as {cell}" for cell in cells)} from {source})"""
 
 
 def store_rows(db: DuckDBPyConnection, rows: Iterable[Row], width: int) -> str:
@@ -82,5 +96,8 @@ def store_rows(db: DuckDBPyConnection, rows: Iterable[Row], width: int) -> str:
     while batch := list(itertools.islice(stream, _BATCH_ROWS)):
         lines, problems, cells = zip(*batch, strict=True)
         arrays = [pa.array(lines), *(pa.array(texts, pa.string()) for texts in (problems, *zip(*cells, strict=True)))]
-        db.from_arrow(pa.table(arrays, names=list(map(str, range(len(arrays)))))).insert_into("sheet_rows")
+        table = pa.table(arrays, names=["__line", "__problem", *(f"__{position}" for position in range(width))])
+        db.register("sheet_batch", table)
+        db.execute("insert into sheet_rows " + trimmed("sheet_batch", width, also="__line, __problem,"))
+        db.unregister("sheet_batch")
     return "from sheet_rows"

@@ -8,6 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.header import HEAD_ROWS, SURE, find_header, header_scores
 from recsys_assets.ingest.formats.parts import choose_parts
 from recsys_assets.ingest.formats.sheet import File, Sheet, store_rows, text_fields
@@ -18,7 +19,10 @@ def read_workbook(db: DuckDBPyConnection, file: File) -> Iterator[Sheet]:
 
     with file.path.open("rb") as stream:
         with warnings.catch_warnings(action="ignore"):  # about styles and other parts that aren't read
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            try:
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            except (KeyError, ValueError, TypeError) as error:
+                raise RecsysError(f"{file.name}: not a sound workbook: {error}. Save it again, or as CSV.") from None
         heads = {tab.title: list(itertools.islice(_cells(tab), HEAD_ROWS)) for tab in book.worksheets}
         scores = {title: max(header_scores(file, head)) for title, head in heads.items() if any(map(any, head))}
         # A sheet of notes or totals has fewer of the column names than the data has.
