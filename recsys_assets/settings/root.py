@@ -9,6 +9,7 @@ from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
 from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
 from recsys_assets.settings.section import Section
+from recsys_assets.settings.serving import ServingSettings
 from recsys_assets.settings.simulation import SimulationSettings
 
 PAPER: dict[str, dict[str, Any]] = {
@@ -40,6 +41,7 @@ class Settings(Section):
     interests: InterestSettings = InterestSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     ranking: RankingSettings = RankingSettings()
+    serving: ServingSettings = ServingSettings()
 
     @model_validator(mode="before")
     @classmethod
