@@ -2,7 +2,8 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# A home has one writer at a time, so further runs may as well wait in the queue.
-concurrency:
-  runs:
-    max_concurrent_runs: 1
+retention:
+  sensor:
+    purge_after_days: 7
+  schedule:
+    purge_after_days: 90

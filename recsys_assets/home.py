@@ -45,22 +45,45 @@ class Home:
         if self.format_file.is_file() and (found := self.format_file.read_text().strip()) != str(FORMAT):
             raise RecsysError(f"{self.root} has format {found}, and this version reads format {FORMAT}. Upgrade it.")
 
+    @property
+    def parts(self) -> list[Path]:
+        """What the product keeps here. Anything else is the user's."""
+        folders = [self.raw, self.artifacts, self.text_cache, self.mlflow, self.dagster]
+        return [*folders, self.settings_file, self.format_file, self.warehouse, Path(f"{self.warehouse}.wal")]
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the only writer. The lock is the operating system's, so it dies with its process."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.lock_file, is_singleton=True)
+        existed, lock = self.root.exists(), FileLock(self.lock_file, is_singleton=True)
         try:
             lock.acquire(blocking=False)
         except Timeout:
             progress.say(f"Waiting for another run on {self.root} to finish.")
             lock.acquire()
         try:
-            if not self.format_file.exists():
-                storage.write_text(self.format_file, f"{FORMAT}\n")
             yield
         finally:
+            if lock.lock_counter == 1 and not any(path.exists() for path in self.parts):  # no home came of it
+                self.lock_file.unlink(missing_ok=True)
+                if not existed and not any(self.root.iterdir()):
+                    self.root.rmdir()
             lock.release()
+
+    @property
+    def busy(self) -> bool:
+        try:
+            with FileLock(self.lock_file, blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def prepare(self) -> None:
+        """Mark the format, and clear away what a killed writer left half done. Hold the lock."""
+        if not self.format_file.exists():
+            storage.write_text(self.format_file, f"{FORMAT}\n")
+        for folder in (self.raw, self.artifacts, self.text_cache, self.mlflow):
+            for draft in list(folder.rglob(".draft-*")):
+                storage.remove(draft)
 
     def pointer(self, name: str) -> Pointer | None:
         path = self.artifacts / name / POINTER
@@ -87,10 +110,14 @@ class Home:
                 storage.save(value, draft)
 
     def point(self, name: str, pointer: Pointer) -> None:
-        """Make a version current. The one before stays, for readers who are on it and for a run that is undone."""
-        before = self.pointer(name)
-        storage.write_text(self.artifacts / name / POINTER, json.dumps(asdict(pointer)))
-        if before and before.version != pointer.version:
-            for path in (self.artifacts / name).iterdir():
-                if path.name not in (POINTER, pointer.version, before.version):
-                    storage.discard(path)
+        """Make a version current."""
+        if pointer != self.pointer(name):
+            storage.write_text(self.artifacts / name / POINTER, json.dumps(asdict(pointer)))
+
+    def prune(self) -> None:
+        """Keep each artifact's current version and the newest other one, which a reader may still be on."""
+        for path in list(self.artifacts.rglob(POINTER)):
+            current = json.loads(path.read_bytes())["version"]
+            others = [folder for folder in path.parent.glob("*/") if folder.name != current]
+            for folder in sorted(others, key=lambda folder: folder.stat().st_mtime_ns)[:-1]:
+                storage.discard(folder)

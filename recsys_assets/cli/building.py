@@ -1,7 +1,6 @@
-"""Commands that build a home or look after it."""
+"""Commands that build a home."""
 
-import json
-import shlex
+from typing import Any
 
 import click
 
@@ -15,14 +14,11 @@ from recsys_assets.cli import options
 @options.users
 @click.option("--dataset", metavar="NAME", help="`simulated`, `movielens-1m` (downloaded), or the path of ml-1m.zip.")
 @options.assignments
-def run(
-    home: str | None,
-    events: tuple[str, ...],
-    items: str | None,
-    users: str | None,
-    dataset: str | None,
-    assignments: tuple[str, ...],
-) -> None:
+@click.option("--drop", multiple=True, metavar="BATCH", help="Take a batch out. With --events, that replaces it.")
+@click.option("--release", multiple=True, metavar="BATCH", help="Load a quarantined or dropped batch.")
+@click.option("--retrain", is_flag=True, help="Train the models from scratch.")
+@click.option("--recluster", is_flag=True, help="Cluster the interests from scratch.")
+def run(home: str | None, assignments: tuple[str, ...], **given: Any) -> None:
     """Add files to the home and bring every asset up to date.
 
     The home remembers --set. A new home with no files gets the simulated app store.
@@ -30,40 +26,22 @@ def run(
     from recsys_assets.defs import refresh
     from recsys_assets.settings.file import parse_assignments
 
-    refresh.run(home, events=events, items=items, users=users, dataset=dataset, settings=parse_assignments(assignments))
+    refresh.run(home, settings=parse_assignments(assignments), **given)
 
     from recsys_assets.evaluation.backtest import Evaluation
     from recsys_assets.home import Home
+    from recsys_assets.operation.status import home_option, notes
     from recsys_assets.recommender.api import Recommender
     from recsys_assets.reports.summary import summary
 
-    where = f" --home {shlex.quote(home)}" if home else ""
+    where = home_option(home)
     next_steps = [
         f"recsys recommend USER{where}",
         f"recsys export --out lists.parquet{where}",
         f"recsys ui{where}    # the asset graph, training curves and registered models",
     ]
-    click.echo(summary(Home(home).load(Evaluation, "evaluation"), Recommender.load(home), next_steps))
-
-
-@click.command()
-@options.home
-@options.as_json
-def status(home: str | None, as_json: bool) -> None:
-    """The champion's and the latest version, and how much data there is."""
-    from recsys_assets.home import Home
-    from recsys_assets.recommender.snapshot import Snapshot
-    from recsys_assets.reports.text import SIMULATED
-
-    place = Home(home)
-    champion, snapshot = place.require("champion"), place.load(Snapshot, "snapshot")
-    facts = {"champion": int(champion.version), "latest": champion.facts["latest"], **snapshot.counts}
-    if as_json:
-        click.echo(json.dumps(facts | {"simulated": snapshot.simulated}))
-    else:
-        click.echo(
-            "\n".join([*[SIMULATED] * snapshot.simulated, *(f"{name:9}{value:,}" for name, value in facts.items())])
-        )
+    evaluation = Home(home).load(Evaluation, "evaluation")
+    click.echo(summary(evaluation, Recommender.load(home), notes(Home(home), home), next_steps))
 
 
 @click.command()
@@ -71,11 +49,11 @@ def status(home: str | None, as_json: bool) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, help="Dagster's port.")
 @click.option("--mlflow-port", type=click.IntRange(1, 65535), default=5000, help="MLflow's port.")
 def ui(home: str | None, port: int, mlflow_port: int) -> None:
-    """Start Dagster's and MLflow's UIs, on loopback."""
+    """Start Dagster's and MLflow's UIs on loopback, and the sensors and the daily schedule."""
     from recsys_assets.defs.ui import serve_ui
     from recsys_assets.home import Home
 
     serve_ui(Home(home), port, mlflow_port)
 
 
-COMMANDS = [run, status, ui]
+COMMANDS = [run, ui]

@@ -14,7 +14,7 @@ from recsys_assets.ranking.model import PcrCaModel
 
 
 @dg.asset(group_name="content", kinds={"huggingface"}, deps=["items"])
-@unless_current(lambda settings: encoder_id(settings.text))
+@unless_current(lambda project: encoder_id(project.settings.text))
 def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[ItemTexts]:
     """Each item's title, categories and description as one vector. Only new texts go through the model."""
     with warehouse.connect() as db:
@@ -32,10 +32,11 @@ def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[It
     return dg.Output(texts, metadata=metadata)
 
 
-@dg.asset(group_name="content", kinds={"pytorch"})
-@unless_current("codebook", "seed")
+@dg.asset(group_name="content", kinds={"pytorch"}, deps=["training_plan"])
+@unless_current("codebook", "seed", ignoring=["item_text_embeddings"])
 def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> dg.Output[Codebook]:
-    """The parallel codebook auto-encoder, pre-trained evenly over the items."""
+    """The parallel codebook auto-encoder, pre-trained evenly over the items. Only a ranker that starts from scratch
+    reads its weights, so new items wait for the next full retrain."""
     codebook = pretrain(item_text_embeddings, project.settings.codebook, project.settings.seed)
     return dg.Output(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
 

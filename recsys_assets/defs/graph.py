@@ -2,21 +2,21 @@
 
 import dagster as dg
 
-from recsys_assets.defs import content, publishing, quality, tables
+from recsys_assets.defs import automation, content, planning, publishing, quality, tables
 from recsys_assets.defs.models import model_assets
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import Artifacts
 from recsys_assets.home import Home
 
-JOB = "refresh"
-
 
 def definitions(home: Home) -> dg.Definitions:
-    modules = [tables, content, quality, publishing]
+    modules = [tables, planning, content, quality, publishing]
     return dg.Definitions(
         assets=[*dg.load_assets_from_modules(modules), *model_assets(live=False), *model_assets(live=True)],
         asset_checks=dg.load_asset_checks_from_modules(modules),
-        jobs=[dg.define_asset_job(JOB, description="Load new files and bring every asset up to date.")],
+        jobs=[automation.refresh],
+        sensors=automation.sensors(home),
+        schedules=[automation.daily_schedule(home)],
         resources={
             "project": Project(root=str(home.root)),
             "warehouse": Warehouse(database=str(home.warehouse)),

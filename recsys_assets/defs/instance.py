@@ -1,6 +1,10 @@
 """Dagster's own store in the home."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import dagster as dg
 
 from recsys_assets import storage
 from recsys_assets.home import Home
@@ -10,15 +14,42 @@ telemetry:
   enabled: false
 nux:
   enabled: false
-# A home has one writer at a time, so further runs may as well wait in the queue.
-concurrency:
-  runs:
-    max_concurrent_runs: 1
+retention:
+  sensor:
+    purge_after_days: 7
+  schedule:
+    purge_after_days: 90
 """
+_RUNS_KEPT = 200
 
 
 def dagster_home(home: Home) -> Path:
-    """The folder for `DAGSTER_HOME`. A `dagster.yaml` that is there already is left as it is."""
-    if not (home.dagster / "dagster.yaml").exists():
-        storage.write_text(home.dagster / "dagster.yaml", CONFIG)
+    """The folder for `DAGSTER_HOME`. Its `dagster.yaml` is the user's to change."""
+    if not home.dagster.exists():
+        with storage.replacing(home.dagster) as draft:  # databases that were half made could never be opened
+            storage.write_text(draft / "dagster.yaml", CONFIG)
+            with open_instance(draft) as instance:
+                instance.get_runs_count()
+                instance.all_asset_keys()
+                instance.all_instigator_state()
     return home.dagster
+
+
+def open_instance(folder: Path) -> dg.DagsterInstance:
+    # Dagster would otherwise copy the terminal's output to files, through a process of its own.
+    uncaptured = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": uncaptured})
+
+
+@contextmanager
+def as_the_writer(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Mark the run that holds the home's lock. If one still has the mark it was killed, and would never end."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={"writing": "true"})):
+        instance.report_run_failed(run, "Its process was killed. A later run has taken over.")
+    for record in instance.get_run_records(dg.RunsFilter(tags={"writing": "false"}))[_RUNS_KEPT:]:
+        instance.delete_run(record.dagster_run.run_id)
+    instance.add_run_tags(run_id, {"writing": "true"})
+    try:
+        yield
+    finally:
+        instance.add_run_tags(run_id, {"writing": "false"})

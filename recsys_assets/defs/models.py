@@ -1,7 +1,7 @@
 """From a log to both models. The graph has this twice: on the past, to measure, and on everything, to serve."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import dagster as dg
 import numpy as np
@@ -11,12 +11,15 @@ from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validation
 from recsys_assets.defs.metadata import markdown, strongest, training
+from recsys_assets.defs.planning import clustering, generation
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.versions import Compute, unless_current
+from recsys_assets.defs.versions import Compute, Ingredient, last_made_with, unless_current
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
 from recsys_assets.interests.quality import partition_scores
+from recsys_assets.operation.continuity import with_known_ids
+from recsys_assets.operation.plan import PLAN
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.reports.text import moment
@@ -24,6 +27,12 @@ from recsys_assets.retrieval.fit import fit_uic
 from recsys_assets.retrieval.model import UicModel
 
 BACKTEST = "backtest"
+Model = TypeVar("Model", UicModel, PcrCaModel)
+
+# What has to be as it was for each to continue from its last result.
+CLUSTERS: list[Ingredient] = ["graph", "clusters", "seed", clustering]
+_UIC: list[Ingredient] = ["split", "graph", "clusters", "interests", "retrieval", "seed", generation]
+_PCR_CA: list[Ingredient] = ["split", "codebook", "ranking", "seed", generation]
 
 
 def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
@@ -31,9 +40,11 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     prefix = [] if live else [BACKTEST]
     assets: dict[str, dg.AssetsDefinition] = {}
 
-    def asset(kind: str, *settings: str, continues: bool = False, **options: Any) -> Callable[[Compute], None]:
+    def asset(kind: str, *settings: Ingredient, continues: bool = False, **options: Any) -> Callable[[Compute], None]:
         def define(compute: Compute) -> None:
             name = compute.__name__
+            if continues:
+                options["deps"] = [[BACKTEST, name] if live else PLAN]
             assets[name] = dg.asset(
                 key_prefix=prefix,
                 group_name="live" if live else BACKTEST,
@@ -41,11 +52,18 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
                 ins={
                     earlier: dg.AssetIn([*prefix, earlier]) for earlier in assets if earlier in compute.__annotations__
                 },
-                **({"deps": [[BACKTEST, name]]} if live and continues else {}),
                 **options,
             )(unless_current(*settings)(compute))
 
         return define
+
+    def start_of(
+        kind: type[Model], name: str, recipe: list[Ingredient], split: Dataset, project: Project
+    ) -> Model | None:
+        if live:
+            return project.home.load(kind, f"{BACKTEST}/{name}")
+        last = last_made_with(project, kind, recipe)
+        return last if last and last.trained_through <= split.validation_start else None
 
     # First of all steps after the tables, so that a log too small to split fails before any text is embedded.
     @asset(
@@ -59,7 +77,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
             if not live:
                 log = read_log(db, settings.ranking.label, before=time_cut(log, settings.split))
         split = whole(log) if live else with_validation(log, settings.split, settings.seed)
-        metadata = {
+        metadata: dict[str, Any] = {
             "users": len(log.users),
             "items": len(log.items),
             "engagements": len(log.histories.values),
@@ -76,21 +94,32 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         linked = int(np.count_nonzero(np.diff(graph.neighbours.indptr)))
         return dg.Output(graph, metadata={"edges": graph.neighbours.nnz, "items_with_edges": linked})
 
-    @asset("networkx", "clusters", "seed", continues=True)
+    @asset("networkx", *CLUSTERS, continues=True)
     def interest_clusters(
         dataset: Dataset, co_engagement_graph: ItemGraph, item_text_embeddings: ItemTexts, project: Project
     ) -> dg.Output[Clusters]:
-        """Items grouped into named interests by Louvain, keeping the ids of the last backtest's."""
+        """Items grouped into named interests by Louvain. They keep their ids and names from run to run."""
         settings, catalogue, graph = project.settings, dataset.log.catalogue, co_engagement_graph
-        text, start = item_text_embeddings.on(graph.items), project.home.last(Clusters, f"{BACKTEST}/interest_clusters")
+        home, text, past = project.home, item_text_embeddings.on(graph.items), f"{BACKTEST}/interest_clusters"
+        start = home.load(Clusters, past) if live else last_made_with(project, Clusters, CLUSTERS)
+        if start and home.require(past).facts["trained_through"] > dataset.log.end:  # it has seen today's test stretch
+            start = None
         clusters = cluster_items(
             graph, text, catalogue.titles, catalogue.categories, settings.clusters, settings.seed, start
         )
+        earlier = [home.load(Clusters, name) for name in ("interest_clusters", past) if home.pointer(name)]
+        clusters = with_known_ids(clusters, start, earlier)
+        now = {"engagements": len(dataset.training.histories.values), "modularity": clusters.modularity}
+        fresh = {
+            f"{key}_when_fresh": home.require(past).facts[f"{key}_when_fresh"] if start else now[key] for key in now
+        }
         sizes = clusters.sizes
         metadata = {
             "interests": len(clusters),
-            "modularity": clusters.modularity,
-            **(partition_scores(graph, clusters, settings.clusters) if live else {}),
+            "continued": start is not None,
+            "trained_through": dataset.training.end,
+            **now,
+            **(partition_scores(graph, clusters, settings.clusters) if live else fresh),
             "largest": markdown(["interest", "items"], [(clusters.names[row], sizes[row]) for row in strongest(sizes)]),
         }
         return dg.Output(clusters, metadata=metadata)
@@ -106,7 +135,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         rows = [(interest_clusters.names[row], f"{main[row] / main.sum():.1%}") for row in strongest(main)]
         return dg.Output(interests, metadata={"main_interests": markdown(["interest", "share of users"], rows)})
 
-    @asset("pytorch", "retrieval", "seed", continues=True)
+    @asset("pytorch", *_UIC, continues=True)
     def uic_model(
         dataset: Dataset,
         co_engagement_graph: ItemGraph,
@@ -117,7 +146,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[UicModel]:
         """The retriever: two towers fused with the user's interests, searched within clusters by faiss."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start = project.home.load(UicModel, f"{BACKTEST}/uic_model") if live else None
+        start = start_of(UicModel, "uic_model", _UIC, dataset, project)
         model = fit_uic(
             dataset,
             co_engagement_graph,
@@ -128,9 +157,9 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
             settings.seed,
             start,
         )
-        return dg.Output(model, metadata=training(model.curve))
+        return dg.Output(model, metadata={"continued": start is not None, **training(model.curve)})
 
-    @asset("pytorch", "ranking", "seed", continues=True)
+    @asset("pytorch", *_PCR_CA, continues=True)
     def pcr_ca_model(
         dataset: Dataset,
         uic_model: UicModel,
@@ -140,9 +169,10 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[PcrCaModel]:
         """The ranker: ID and code vectors under dual attention, trained jointly with the codebook and alignment."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start = project.home.load(PcrCaModel, f"{BACKTEST}/pcr_ca_model") if live else None
+        start = start_of(PcrCaModel, "pcr_ca_model", _PCR_CA, dataset, project)
         model = fit_ranker(dataset, uic_model, pcae_codebook, text, settings.ranking, settings.seed, start)
         metadata = {
+            "continued": start is not None,
             "trained_on": "impressions" if model.on_impressions else "sampled negatives",
             "share_of_final_score": model.share,
             **training(model.curve),

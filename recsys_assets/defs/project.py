@@ -8,8 +8,9 @@ import duckdb
 from dagster_duckdb import DuckDBResource
 from pydantic import PrivateAttr
 
-from recsys_assets.errors import RecsysError
+from recsys_assets.defs.instance import as_the_writer
 from recsys_assets.home import Home
+from recsys_assets.operation.access import claim_warehouse, explaining_locks
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.root import Settings
 
@@ -22,8 +23,11 @@ class Project(dg.ConfigurableResource):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Project"]:
-        with self.home.writing():
+        assert context.instance and context.run
+        with self.home.writing(), as_the_writer(context.instance, context.run.run_id):
             self._settings = read_settings(self.home.settings_file)[0]
+            self.home.prepare()
+            claim_warehouse(self.home)
             yield self
 
     @property
@@ -36,17 +40,10 @@ class Project(dg.ConfigurableResource):
 
 
 class Warehouse(DuckDBResource):
-    """The home's DuckDB file."""
+    """The home's DuckDB file. If another program opens it in the middle of a run, this waits for a while."""
 
     @contextmanager
     def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        try:
-            # Closed on failure too: an open file would keep every other process out.
-            with self.get_connection() as connection, closing(connection):
-                yield connection
-        except duckdb.IOException as error:
-            if "lock" not in str(error):
-                raise
-            raise RecsysError(
-                f"Another program has {self.database} open. Close it there and run again. {error}"
-            ) from error
+        # Closed on failure too: an open file would keep every other process out.
+        with explaining_locks(self.database), self.get_connection() as connection, closing(connection):
+            yield connection

@@ -2,23 +2,31 @@
 
 import dagster as dg
 
-from recsys_assets import progress
+from recsys_assets import progress, storage
 from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.defs.metadata import preview
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.quality import from_backtest
-from recsys_assets.defs.versions import build_of, unless_current, versioned
+from recsys_assets.defs.quality import collapse_message, from_backtest
+from recsys_assets.defs.versions import digest, unless_current, versioned
+from recsys_assets.errors import RecsysError
 from recsys_assets.evaluation.backtest import Evaluation
+from recsys_assets.evaluation.gate import Backtested, Decision, Evidence, compare, decide
+from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
+from recsys_assets.registry.location import outside_uri
 from recsys_assets.retrieval.model import UicModel
 
+# MLflow takes seconds to import, so the two steps that need it import the registry themselves.
 
-@dg.asset(group_name="serving", deps=["events", "items", "users"])
+_BACKTEST = from_backtest(past="dataset", backtest_uic="uic_model", backtest_pcr_ca="pcr_ca_model")
+
+
+@dg.asset(group_name="serving", deps=["events", "items", "users"], op_tags={"dagster/priority": 1})
 @unless_current("simulated")
 def snapshot(
     dataset: Dataset, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
@@ -27,32 +35,64 @@ def snapshot(
     with warehouse.connect() as db:
         [(events,)] = db.sql("select count(*) from events").fetchall()
     value = Snapshot.of(dataset.log, item_text_embeddings, events, project.settings.simulated)
-    return dg.Output(value, metadata=value.counts)
+    return dg.Output(value, metadata={**value.counts, "simulated": value.simulated})
 
 
-@dg.asset(
-    group_name="serving",
-    kinds={"mlflow"},
-    deps=["cluster_stability"],
-    ins=from_backtest(backtest_uic="uic_model", backtest_pcr_ca="pcr_ca_model"),
-)
+@dg.asset(group_name="quality", kinds={"mlflow"}, ins=_BACKTEST, deps=["uic_model", "pcr_ca_model"])
+@unless_current("operation.gate_margin", "operation.gate_users", lambda project: outside_uri())
+def gate(
+    evaluation: Evaluation,
+    snapshot: Snapshot,
+    dataset: Dataset,
+    past: Dataset,
+    backtest_uic: UicModel,
+    backtest_pcr_ca: PcrCaModel,
+    project: Project,
+) -> dg.Output[Decision]:
+    """Whether today's models may replace the champion: their backtests and the baselines', paired by user."""
+    from recsys_assets.registry.models import BACKTEST, BUNDLE, Registry
+
+    home, settings, registry = project.home, project.settings, Registry(project.home)
+    recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model")]
+    contest = digest(champion := registry.champion(), recipes)
+    if champion is None:
+        decision = Decision("promoted", f"It is the first model. {evaluation.verdict}.", Evidence.none())
+    else:
+        challenger = Backtested(backtest_uic, backtest_pcr_ca, past.log.end)
+        with registry.fetched(champion, BACKTEST) as models, registry.fetched(champion, f"{BUNDLE}/snapshot") as own:
+            rival, texts = storage.load(Backtested, models), snapshot.readable_by(storage.load(Snapshot, own)).texts
+            evidence = compare(dataset.log, past, challenger, evaluation, snapshot.texts, rival, texts, settings)
+        last = home.last(Decision, "gate")
+        if last and last.outcome == "held" and home.require("gate").facts["contest"] == contest:
+            evidence = evidence.after(last.evidence)
+        decision = decide(evidence, settings.operation)
+    return dg.Output(decision, metadata={"outcome": decision.outcome, "reason": decision.reason, "contest": contest})
+
+
+@dg.asset(group_name="serving", kinds={"mlflow"}, ins=_BACKTEST)
 def champion(
     uic_model: UicModel,
     pcr_ca_model: PcrCaModel,
     snapshot: Snapshot,
     evaluation: Evaluation,
+    gate: Decision,
+    cluster_stability: ClusterChange,
     pcae_codebook: Codebook,
+    past: Dataset,
     backtest_uic: UicModel,
     backtest_pcr_ca: PcrCaModel,
     project: Project,
 ) -> dg.Output[None]:
-    """The live models, registered in MLflow as `uic`, `pcr_ca` and `recommender`, under the alias `champion`."""
-    from recsys_assets.registry.models import Registry  # MLflow takes seconds to import, and one step needs it
+    """The live models, registered in MLflow as `uic`, `pcr_ca` and `recommender`. They get the alias `champion` if the
+    gate passed them, and else `challenger`."""
+    from recsys_assets.registry.champion import settle
+    from recsys_assets.registry.models import Registry
 
-    registry, build = Registry(project.home), build_of(project)
-    last = project.home.pointer("champion")
-    version = registry.find(build)
-    if version is None:
+    if cluster_stability.collapsed:  # a blocking check blocks only within its own run
+        raise RecsysError(collapse_message(cluster_stability))
+    home, settings, registry = project.home, project.settings, Registry(project.home)
+    build = digest(home.require("uic_model").version, home.require("pcr_ca_model").version)
+    if not (version := registry.find(build)):
         progress.say("Registering the models in MLflow")
         curves = {
             "codebook": pcae_codebook.curve,
@@ -61,15 +101,14 @@ def champion(
             "live/uic": uic_model.curve,
             "live/pcr_ca": pcr_ca_model.curve,
         }
-        tags = {"verdict": evaluation.verdict, "data": "simulated" if snapshot.simulated else "real"}
-        bundle = Bundle(uic_model, pcr_ca_model, snapshot)
-        version = registry.register(bundle, build, project.settings.flat(), curves, evaluation.figures(), tags)
-    # With nothing new, an alias that someone moved stays where it is.
-    current = registry.champion()
-    if current is None or last is None or last.facts["build"] != build:
-        registry.promote(current := version)
-    registry.mirror(current, build)
-    return versioned(project, current, None, {"latest": int(registry.latest()), "verdict": evaluation.verdict})
+        tags = {"build": build, "verdict": evaluation.verdict, "data": "simulated" if snapshot.simulated else "real"}
+        models = Bundle(uic_model, pcr_ca_model, snapshot), Backtested(backtest_uic, backtest_pcr_ca, past.log.end)
+        version = registry.register(*models, settings.flat(), curves, evaluation.figures(), tags)
+    settle(registry, version, gate, home.require("gate").version)
+    registry.prune(settings.operation.keep_versions)
+    home.prune()
+    current = home.require("champion")
+    return versioned(project, current.version, None, {key: current.facts[key] for key in ("latest", "gate", "reason")})
 
 
 @dg.asset(group_name="serving", kinds={"duckdb"}, deps=[champion, snapshot])
@@ -81,9 +120,10 @@ def recommendations(project: Project, warehouse: Warehouse) -> dg.Output[None]:
         db.register("new_lists", lists)
         db.execute("create or replace table recommendations as from new_lists")
         [(rows, distinct)] = db.sql("select count(*), count(distinct item_id) from recommendations").fetchall()
+        # No user ids here: `recsys forget` can't reach Dagster's event log.
         sample = preview(
-            db.sql(
-                "select user_id, rank, item_id, title, score from recommendations left join items using (item_id) order by 1, 2"
-            )
+            db.sql("""
+                select item_id, title, count(*) as lists from recommendations left join items using (item_id)
+                group by all order by lists desc, item_id""")
         )
-    return dg.Output(None, metadata={"dagster/row_count": rows, "distinct_items": distinct, "preview": sample})
+    return dg.Output(None, metadata={"dagster/row_count": rows, "distinct_items": distinct, "most_listed": sample})

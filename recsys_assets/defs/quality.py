@@ -1,41 +1,67 @@
 """How good and how steady the results are."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from typing import Any
 
 import dagster as dg
 
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.defs.models import BACKTEST
-from recsys_assets.defs.project import Project
-from recsys_assets.defs.versions import unless_current
+from recsys_assets.defs.project import Project, Warehouse
+from recsys_assets.defs.versions import digest, unless_current
 from recsys_assets.evaluation.backtest import Evaluation, evaluate
 from recsys_assets.interests.clusters import Clusters
-from recsys_assets.interests.stability import Stability, compare
+from recsys_assets.operation.continuity import ClusterChange, cluster_change, record_change
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.reports.summary import quality
 from recsys_assets.retrieval.model import UicModel
-
-
-@dataclass(frozen=True)
-class ClusterChange:
-    stability: Stability
-    clusters: Clusters
-    """What the next run is compared with."""
 
 
 def from_backtest(**names: str) -> dict[str, dg.AssetIn]:
     return {argument: dg.AssetIn([BACKTEST, name]) for argument, name in names.items()}
 
 
-@dg.asset(group_name="quality", ins=from_backtest(earlier="interest_clusters"))
-@unless_current()
-def cluster_stability(interest_clusters: Clusters, earlier: Clusters, project: Project) -> dg.Output[ClusterChange]:
-    """The adjusted Rand index between these interests and the last run's or, on the first run, the backtest's."""
-    last = project.home.last(ClusterChange, "cluster_stability")
-    stability = compare(last.clusters if last else earlier, interest_clusters)
-    metadata = {**asdict(stability), "compared_with": "the last run" if last else "the backtest"}
-    return dg.Output(ClusterChange(stability, interest_clusters), metadata=metadata)
+@dg.asset(group_name="quality", kinds={"duckdb"}, ins=from_backtest(earlier="interest_clusters"))
+@unless_current("operation.collapse")
+def cluster_stability(
+    interest_clusters: Clusters, earlier: Clusters, dataset: Dataset, project: Project, warehouse: Warehouse
+) -> dg.Output[ClusterChange]:
+    """ARI, births, splits and merges since the last run or, on the first run, the backtest. The table
+    `interest_history` keeps them."""
+    home, settings, log = project.home, project.settings, dataset.log
+    last = home.last(ClusterChange, "cluster_stability")
+    # Fewer interests are no collapse where the user asked for another clustering, or took events away.
+    intent = digest(settings.graph, settings.clusters, home.require("events").facts["reading"])
+    limit = settings.operation.collapse if last and home.require("cluster_stability").facts["intent"] == intent else 0
+    change = cluster_change(last.reference if last else earlier, interest_clusters, limit)
+    with warehouse.connect() as db:
+        record_change(db, change, home.require("interest_clusters").version, log.end if log.timed else None)
+    metadata = {
+        **asdict(change.stability),
+        "compared_with": "the last run" if last else "the backtest",
+        "intent": intent,
+    }
+    return dg.Output(change, metadata=metadata)
+
+
+@dg.asset_check(asset=cluster_stability, blocking=True)
+def interests_did_not_collapse(cluster_stability: ClusterChange) -> dg.AssetCheckResult:
+    """The items are still spread over about as many interests as before."""
+    metadata = {"retained": cluster_stability.retained, "largest_share": cluster_stability.stability.largest_share}
+    return dg.AssetCheckResult(
+        passed=not cluster_stability.collapsed,
+        description=collapse_message(cluster_stability) if cluster_stability.collapsed else None,
+        metadata=metadata,
+    )
+
+
+def collapse_message(change: ClusterChange) -> str:
+    return (
+        f"The interests have collapsed: their effective number is {change.retained:.0%} of the last good run's, and "
+        f"the largest holds {change.stability.largest_share:.0%} of the items. The champion stays. Look at the newest "
+        "batches (`recsys batches`), try `recsys run --recluster`, or accept it by lowering operation.collapse."
+    )
 
 
 @dg.asset(group_name="quality", ins=from_backtest(past="dataset", uic="uic_model", pcr_ca="pcr_ca_model"))
@@ -51,5 +77,9 @@ def evaluation(
     """The backtest's models on the held-out stretch, beside the popularity baselines."""
     settings = project.settings
     result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, settings.split, settings.seed)
-    metadata = {"verdict": result.verdict, "summary": dg.MetadataValue.md(quality(result)), **result.figures()}
+    metadata: dict[str, Any] = {
+        "verdict": result.verdict,
+        "summary": dg.MetadataValue.md(quality(result)),
+        **result.figures(),
+    }
     return dg.Output(result, metadata=metadata)

@@ -2,21 +2,26 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import duckdb
+
 from recsys_assets import progress, storage
 from recsys_assets.content.text import encoder_id, load_encoder
-from recsys_assets.defs.instance import dagster_home
-from recsys_assets.defs.simulation import mixing_error, raw_events
-from recsys_assets.defs.undo import all_or_nothing
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
-from recsys_assets.ingest import movielens
-from recsys_assets.ingest.check import check
-from recsys_assets.ingest.raw import keep
+from recsys_assets.ingest import holding, movielens
+from recsys_assets.ingest.raw import keep, now
+from recsys_assets.ingest.sql import cause, is_out_of_room
+from recsys_assets.operation.access import claim_warehouse
+from recsys_assets.operation.plan import RECLUSTER, RETRAIN
+from recsys_assets.operation.simulation import mixing_error, origins, provide_events
+from recsys_assets.operation.undo import undone_on_failure
 from recsys_assets.settings.file import read_settings
+from recsys_assets.settings.input import Kind
 
 _DEMO = {"simulated": True, "text.model": "sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -29,65 +34,99 @@ def run(
     users: Any = None,
     dataset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    drop: Sequence[str] = (),
+    release: Sequence[str] = (),
+    retrain: bool = False,
+    recluster: bool = False,
 ) -> None:
-    """Add the sources to the home, remember the `settings` (by dotted name), and refresh. A failure changes nothing.
+    """Add the sources to the home, remember the `settings` (by dotted name), and refresh. A failure undoes all that.
 
     A source is a path, glob or URL, or a pandas, Polars or Arrow table; `events` may be a list of them.
     `dataset` is `simulated`, `movielens-1m`, or the path of that set's zip. A new home with no source is simulated.
+    `drop` and `release` name batches. `retrain` and `recluster` start the models and the interests from scratch.
     """
     place, changes = Home(home), dict(settings or {})
-    sources = {
+    sources: dict[Kind, list[Any]] = {
         "events": list(events) if isinstance(events, list | tuple) else [events],
         "items": [] if items is None else [items],
         "users": [] if users is None else [users],
     }
     given = any(sources.values()) or dataset not in (None, "simulated")
-    if dataset == "simulated" or not (given or place.settings_file.exists() or raw_events(place)):
-        changes = _DEMO | changes
-    chosen = read_settings(place.settings_file, changes)[0]
-    if chosen.simulated and given:
-        raise mixing_error(place)
-
-    with tempfile.TemporaryDirectory() as downloads:
+    with place.writing(), tempfile.TemporaryDirectory() as downloads:
+        if dataset == "simulated" or not (given or place.settings_file.exists() or origins(place)):
+            changes = _DEMO | changes
+        chosen, settings_text = read_settings(place.settings_file, changes)
+        if chosen.simulated and given:
+            raise mixing_error(place)
         if dataset not in (None, "simulated"):
             for kind, path in _movielens(str(dataset), Path(downloads)).items():
-                sources[kind].insert(0, path)
-        if not (chosen.simulated or sources["events"] or raw_events(place)):
+                sources[kind].insert(0, path)  # type: ignore[index]
+        if not (chosen.simulated or sources["events"] or origins(place)):
             raise RecsysError(f"{place.root} has no events yet. Add some with --events PATH.")
-        if given:
-            check(
-                sources["events"], *(next(reversed(sources[kind]), None) for kind in ("items", "users")), chosen.input
-            )
-        if (sources["items"] or "text.model" in changes) and not (place.text_cache / encoder_id(chosen.text)).exists():
-            progress.say(f"Loading the text model {chosen.text.model}")
-            load_encoder(chosen.text)
+        if place.warehouse.exists():
+            claim_warehouse(place)
 
-        with all_or_nothing(place, with_warehouse=given or bool(changes)) as added:
-            storage.write_text(place.settings_file, read_settings(place.settings_file, changes)[1])
+        # A run that was given nothing has nothing to take back, and what it loaded keeps the snapshot fresh.
+        undoable = given or changes or drop or release or not place.pointer("champion")
+        added: list[Path] = []
+        with undone_on_failure(place, added) if undoable else nullcontext():
+            if changes or not place.settings_file.exists():
+                storage.write_text(place.settings_file, settings_text)
+            tags = {"command_start": now()} | {
+                tag: "true" for tag, on in ((RETRAIN, retrain), (RECLUSTER, recluster)) if on
+            }
+            added += provide_events(place, chosen)
             for kind, group in sources.items():
                 for source in group:
                     added += keep(source, kind, place.raw, chosen.input)
-            simulating = chosen.simulated and not raw_events(place)
-            try:
-                _materialize(place)
-            finally:
-                added += place.raw.glob("*/simulated-store-*") if simulating else ()
+            if "text.model" in changes and not (place.text_cache / encoder_id(chosen.text)).exists():
+                progress.say(f"Loading the text model {chosen.text.model}")
+                load_encoder(chosen.text)  # or a mistake would surface only when items with text arrive
+            _mark_batches(place, drop, release)
+            materialize(place, tags=tags)
+
+
+def materialize(home: Home, assets: Sequence[str] | None = None, tags: Mapping[str, str] | None = None) -> None:
+    """Run all assets, or some, in this process."""
+    import dagster as dg  # late, so that mistakes fail fast
+    from dagster._core.errors import DagsterAssetCheckFailedError
+
+    from recsys_assets.defs.automation import refresh
+    from recsys_assets.defs.graph import definitions
+    from recsys_assets.defs.instance import dagster_home, open_instance
+    from recsys_assets.defs.quality import collapse_message
+    from recsys_assets.operation.continuity import ClusterChange
+
+    try:
+        with open_instance(dagster_home(home)) as instance:
+            definitions(home).resolve_job_def(refresh.name).execute_in_process(
+                {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+                instance=instance,
+                asset_selection=[dg.AssetKey(name) for name in assets] if assets else None,
+                tags=tags,
+            )
+    except Exception as error:
+        if isinstance(error.__cause__, RecsysError):  # Dagster wraps what a resource raises
+            raise error.__cause__ from None
+        if isinstance(error, DagsterAssetCheckFailedError) and (
+            change := home.last(ClusterChange, "cluster_stability")
+        ):
+            raise RecsysError(collapse_message(change) if change.collapsed else str(error)) from None
+        if is_out_of_room(error) and not isinstance(error, RecsysError):
+            raise RecsysError(f"Out of room for {home.root}: {cause(error)}. Free some, and run again.") from error
+        raise
+
+
+def _mark_batches(home: Home, drop: Sequence[str], release: Sequence[str]) -> None:
+    claim_warehouse(home)
+    with duckdb.connect(home.warehouse) as db:
+        for name in drop:
+            holding.drop(db, name)
+        for name in release:
+            holding.release(db, name)
 
 
 def _movielens(dataset: str, folder: Path) -> dict[str, Path]:
     if dataset != "movielens-1m" and not dataset.lower().endswith(".zip"):
         raise RecsysError(f'Unknown dataset "{dataset}". Use simulated, movielens-1m, or the path of ml-1m.zip.')
     return movielens.fetch(None if dataset == "movielens-1m" else Path(dataset), folder)
-
-
-def _materialize(home: Home) -> None:
-    import dagster as dg  # after the checks, which should fail fast
-
-    from recsys_assets.defs.graph import JOB, definitions
-
-    # Dagster would otherwise copy the terminal's output to files, through a process of its own.
-    uncaptured = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-    folder = str(dagster_home(home))
-    with dg.DagsterInstance.local_temp(folder, overrides={"compute_logs": uncaptured}) as instance:
-        quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-        definitions(home).resolve_job_def(JOB).execute_in_process(quiet, instance=instance)

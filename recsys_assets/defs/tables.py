@@ -7,9 +7,12 @@ import dagster as dg
 
 from recsys_assets import progress
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.simulation import provide_store
-from recsys_assets.defs.versions import record, versioned
-from recsys_assets.ingest.load import Loaded, load_events, load_items, load_users
+from recsys_assets.defs.versions import digest, record, versioned
+from recsys_assets.ingest import holding
+from recsys_assets.ingest.load import Intake, Loaded, load_events, load_items, load_users
+from recsys_assets.operation.arrivals import settled_arrivals
+from recsys_assets.operation.simulation import origin_of, provide_events
+from recsys_assets.operation.status import quarantined
 
 _MOST_UNLISTED = 0.5
 
@@ -17,7 +20,7 @@ _MOST_UNLISTED = 0.5
 @dg.asset(group_name="tables", kinds={"duckdb"})
 def events(project: Project, warehouse: Warehouse) -> dg.Output[None]:
     """Every event in the home's raw files, once: who was shown or engaged with what, and when."""
-    provide_store(project.home, project.settings)
+    provide_events(project.home, project.settings)
     return _table("events", load_events, project, warehouse)
 
 
@@ -34,8 +37,16 @@ def users(project: Project, warehouse: Warehouse) -> dg.Output[None]:
 
 
 def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    home, settings = project.home, project.settings
+    arrived = settled_arrivals(home, name, settings.operation)
+    for path in arrived.unfinished:
+        progress.say(f"Not reading {path} yet: it is still being written.")
+    # Until there is a champion nothing is usual, and someone is there to read an error.
+    screened = settings.operation.quarantine and bool(home.pointer("champion"))
+    intake = Intake(screened, arrived.unfinished, dg.AssetExecutionContext.get().run.tags.get("command_start"))
     with warehouse.connect() as db:
-        loaded = load(db, project.home.raw, project.settings.input)
+        loaded = load(db, home.raw, settings.input, intake)
+        batches, reading = [row for row in holding.listing(db) if row["kind"] == name], digest(holding.reading(db))
         columns = [dg.TableColumn(column, kind) for column, kind, *_ in db.sql(f"describe {name}").fetchall()]
     if loaded.read:
         progress.say(
@@ -44,7 +55,15 @@ def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: 
     counts = {key: value for key, value in asdict(loaded).items() if key not in ("version", "rows")}
     metadata = {"dagster/row_count": loaded.rows, "dagster/column_schema": dg.TableSchema(columns), **counts}
     output = versioned(project, loaded.version, None, metadata)
-    record(project.home, dg.AssetKey(name), output.metadata)
+    record(
+        home,
+        name,
+        output.metadata,
+        arrivals=arrived.stamp,
+        batches=batches,
+        reading=reading,
+        origin=origin_of(settings),
+    )
     return output
 
 
@@ -53,6 +72,13 @@ def events_have_engagements(warehouse: Warehouse) -> dg.AssetCheckResult:
     """There is something to learn from."""
     engagements, engaged_users = _row(warehouse, "select count(*), count(distinct user_id) from events where engaged")
     return dg.AssetCheckResult(passed=engagements > 0, metadata={"engagements": engagements, "users": engaged_users})
+
+
+@dg.asset_check(asset=events)
+def nothing_is_quarantined(project: Project) -> dg.AssetCheckResult:
+    """Every batch of events passed the checks on volume, schema and drift."""
+    reasons = {f"{batch['file']} ({batch['batch']})": batch["reason"] for batch in quarantined(project.home, "events")}
+    return dg.AssetCheckResult(passed=not reasons, severity=dg.AssetCheckSeverity.WARN, metadata=reasons)
 
 
 @dg.asset_check(asset=items)

@@ -13,7 +13,8 @@ from recsys_assets import progress
 from recsys_assets.defs.instance import dagster_home
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
-from recsys_assets.registry.location import outside_uri, tracking_uri
+from recsys_assets.registry.location import artifact_root, outside_uri, tracking_uri
+from recsys_assets.registry.store import open_client
 
 _LOOPBACK = "127.0.0.1"
 _PATIENCE = 20  # seconds for a server to stop by itself
@@ -29,16 +30,11 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
         "Dagster's UI": ["dagster_webserver", *code, *_address(dagster_port, "--port")],
     }
     if not outside_uri():
-        home.mlflow.mkdir(exist_ok=True)
-        stores = [
-            "--backend-store-uri",
-            tracking_uri(home),
-            "--default-artifact-root",
-            (home.mlflow / "artifacts").as_uri(),
-        ]
+        open_client(home)  # creates the store, or corrects its paths after a move
+        stores = ["--backend-store-uri", tracking_uri(home), "--default-artifact-root", artifact_root(home)]
         commands["MLflow's UI"] = [
-            "mlflow", "server", *stores, "--no-serve-artifacts", "--workers", "1", "--uvicorn-opts", "--log-level warning",
-            *_address(mlflow_port, "--mlflow-port"),
+            "mlflow", "server", *stores, "--no-serve-artifacts", "--workers", "1",
+            "--uvicorn-opts", "--log-level warning", *_address(mlflow_port, "--mlflow-port"),
         ]  # fmt: skip
     environment = os.environ | {
         "RECSYS_HOME": str(home.root),

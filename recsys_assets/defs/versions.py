@@ -1,21 +1,28 @@
-"""Assets as versioned artifacts in the home, computed only when an input or a setting of theirs has changed."""
+"""Assets as versioned artifacts in the home, computed only when an input or a setting of theirs has changed.
+
+An asset's `recipe` is a digest of its settings, and its `build` one of those and its inputs. Its version also
+follows from the version before, since some assets continue from their last result.
+"""
 
 import functools
 import hashlib
 import importlib.metadata
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import dagster as dg
 
-from recsys_assets import progress
+from recsys_assets import progress, storage
 from recsys_assets.defs.project import Project
 from recsys_assets.home import Home, Pointer
 
+T = TypeVar("T")
 Compute = Callable[..., dg.Output]
+Ingredient = str | Callable[[Project], object]
+"""A setting's dotted name, or a function of the project."""
 
 
 class Artifacts(dg.ConfigurableIOManager):
@@ -24,18 +31,21 @@ class Artifacts(dg.ConfigurableIOManager):
     root: str
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        Home(self.root).store(context.asset_key.to_user_string(), context.output_metadata["version"].value, obj)
-        record(Home(self.root), context.asset_key, context.output_metadata)
+        home, name, metadata = Home(self.root), context.asset_key.to_user_string(), context.output_metadata
+        if not metadata["reused"].value:
+            storage.remove(home.folder(name, metadata["version"].value))  # a killed run's, which never became current
+            home.store(name, metadata["version"].value, obj)
+            record(home, name, metadata)
 
     def load_input(self, context: dg.InputContext) -> Any:
         return Home(self.root).load(context.dagster_type.typing_type, context.asset_key.to_user_string())
 
 
-def record(home: Home, key: dg.AssetKey, metadata: Mapping[str, Any]) -> None:
-    """Point at a version. Its metadata is kept for the runs that reuse it."""
-    home.point(
-        key.to_user_string(), Pointer(metadata["version"].value, {"metadata": dg.serialize_value(dict(metadata))})
-    )
+def record(home: Home, name: str, metadata: Mapping[str, Any], **facts: Any) -> None:
+    """Point at a version. Its metadata is kept for the runs that reuse it, and the plain values as facts too."""
+    plain = dg.TextMetadataValue | dg.IntMetadataValue | dg.FloatMetadataValue | dg.BoolMetadataValue
+    facts |= {key: entry.value for key, entry in metadata.items() if isinstance(entry, plain)}
+    home.point(name, Pointer(facts.pop("version"), facts | {"metadata": dg.serialize_value(dict(metadata))}))
 
 
 def versioned(project: Project, version: str, value: Any, metadata: Mapping[str, Any]) -> dg.Output:
@@ -46,40 +56,51 @@ def versioned(project: Project, version: str, value: Any, metadata: Mapping[str,
         )
 
 
-def build_of(project: Project, *settings: object) -> str:
-    """A digest of the running asset's inputs and of `settings`."""
-    context = dg.AssetExecutionContext.get()
-    inputs = sorted(key.to_user_string() for key in context.assets_def.dependency_keys)
-    parts = [
-        importlib.metadata.version("recsys-assets"),
-        [project.home.require(name).version for name in inputs],
-        settings,
-    ]
+def digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
 
 
-def unless_current(*settings: str | Callable[[Any], object]) -> Callable[[Compute], Compute]:
-    """Reuse the asset's last result if its inputs and these settings, by name or by function, are as they were."""
-    getters = [attrgetter(setting) if isinstance(setting, str) else setting for setting in settings]
+def recipe_of(project: Project, ingredients: Iterable[Ingredient]) -> str:
+    values = [attrgetter(part)(project.settings) if isinstance(part, str) else part(project) for part in ingredients]
+    return digest(importlib.metadata.version("recsys-assets"), values)
+
+
+def last_made_with(project: Project, kind: type[T], ingredients: Iterable[Ingredient]) -> T | None:
+    """The running asset's last result, if these were as they are now."""
+    name = dg.AssetExecutionContext.get().asset_key.to_user_string()
+    last = project.home.pointer(name)
+    return project.home.load(kind, name) if last and last.facts["recipe"] == recipe_of(project, ingredients) else None
+
+
+def unless_current(*ingredients: Ingredient, ignoring: Collection[str] = ()) -> Callable[[Compute], Compute]:
+    """Reuse the asset's last result if these and its inputs, other than those it is `ignoring`, are as they were."""
 
     def decorate(compute: Compute) -> Compute:
         @functools.wraps(compute)
         def run(**inputs: Any) -> dg.Output:
             project, context = inputs["project"], dg.AssetExecutionContext.get()
             home, name = project.home, context.asset_key.to_user_string()
-            version = build_of(project, *(get(project.settings) for get in getters))
-            kind = context.op_def.output_defs[0].dagster_type
-            if (last := home.pointer(name)) and last.version == version:
+            upstream = sorted({key.to_user_string() for key in context.assets_def.dependency_keys} - set(ignoring))
+            recipe = recipe_of(project, ingredients)
+            build = digest(
+                recipe, [(pointer.version, pointer.facts.get("run")) for pointer in map(home.require, upstream)]
+            )
+            kind, last = context.op_def.output_defs[0].dagster_type, home.pointer(name)
+            if last and last.facts["build"] == build:
                 value = None if kind.is_nothing else home.load(kind.typing_type, name)
-                return versioned(
-                    project, version, value, {**dg.deserialize_value(last.facts["metadata"], dict), "reused": True}
-                )
+                metadata = dg.deserialize_value(last.facts["metadata"], dict)
+                return versioned(project, last.version, value, metadata | {"reused": True})
             progress.say(f"Building {name}")
             started, result = time.perf_counter(), compute(**inputs)
-            metadata = {**result.metadata, "seconds": round(time.perf_counter() - started, 2), "reused": False}
-            output = versioned(project, version, result.value, metadata)
+            made = {
+                "seconds": round(time.perf_counter() - started, 2),
+                "reused": False,
+                "recipe": recipe,
+                "build": build,
+            }
+            output = versioned(project, digest(build, last and last.version), result.value, {**result.metadata, **made})
             if kind.is_nothing:  # Dagster passes these to no IO manager
-                record(home, context.asset_key, output.metadata)
+                record(home, name, output.metadata)
             return output
 
         return run

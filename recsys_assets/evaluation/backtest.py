@@ -41,10 +41,16 @@ class Evaluation:
     lists: dict[str, dict[str, Estimate]]
     """By method, then by metric."""
     best_baseline: str
-    gain: Estimate
-    """Of the final lists over the best baseline, in the main metric, user by user."""
+    final: np.ndarray
+    """The main metric of each user's final list."""
+    baseline: np.ndarray
+    """The same of the best baseline's."""
     clicks: dict[str, float]
     """The ranker's figures on the held-out impressions; empty without any."""
+
+    @property
+    def gain(self) -> Estimate:
+        return Estimate.of(self.final - self.baseline)
 
     @property
     def verdict(self) -> str:
@@ -63,10 +69,17 @@ class Evaluation:
 
 
 def evaluate(
-    log: Log, backtest: Dataset, uic: UicModel, pcr_ca: PcrCaModel, texts: ItemTexts, settings: SplitSettings, seed: int
+    log: Log,
+    backtest: Dataset,
+    uic: UicModel,
+    pcr_ca: PcrCaModel,
+    texts: ItemTexts,
+    settings: SplitSettings,
+    seed: int,
+    cut: int | None = None,
 ) -> Evaluation:
-    """Every method makes one list a user at the cut, from the same events."""
-    cut, text = backtest.log.end, texts.on(log.items)
+    """Every method makes one list a user at the backtest's cut, or at a later `cut`, from the same events."""
+    cut, text = backtest.log.end if cut is None else cut, texts.on(log.items)
     cases, past = cases_after(log, cut, settings, seed), log.before(cut)
     stages = Stages(uic, pcr_ca, past, text)
     lists = {
@@ -84,7 +97,8 @@ def evaluate(
         len(cases),
         {method: {name: Estimate.of(values) for name, values in found.items()} for method, found in by_user.items()},
         best,
-        Estimate.of(by_user[FINAL][MAIN] - by_user[best][MAIN]),
+        by_user[FINAL][MAIN],
+        by_user[best][MAIN],
         _clicks(Stages(uic, pcr_ca, log, text), cut) if pcr_ca.on_impressions else {},
     )
 

@@ -3,7 +3,9 @@
 A file in the raw folder may be overwritten or deleted. The copies let changed settings read every batch again.
 """
 
+import os
 import shutil
+from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -25,6 +27,7 @@ class Batch:
     name: str
     path: Path
     settings: str | None = None  # what it was last read with; None if it is new
+    kept_at: str = ""  # when a command was given it; "" if it was dropped in the folder
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,18 @@ class Reading:
 _READINGS = TypeAdapter(list[Reading])
 
 
+def copy_of(raw: Path, kind: Kind, digest: str) -> Path:
+    return raw / kind / _COPIES / digest
+
+
 def loaded_batches(db: DuckDBPyConnection, raw: Path, kind: Kind) -> list[Batch]:
     rows = db.execute("select batch, file, settings from batches where kind = ? order by number", [kind]).fetchall()
-    return [Batch(digest, name, raw / kind / _COPIES / digest, settings) for digest, name, settings in rows]
+    return [Batch(digest, name, copy_of(raw, kind, digest), settings) for digest, name, settings in rows]
 
 
-def new_batches(db: DuckDBPyConnection, raw: Path, kind: Kind, copies_made: list[Path]) -> list[Batch]:
+def new_batches(
+    db: DuckDBPyConnection, raw: Path, kind: Kind, copies_made: list[Path], unfinished: Collection[Path]
+) -> list[Batch]:
     """Raw files with content to load, each noted as seen. Copies made for them are added to `copies_made`."""
     folder = raw / kind
     seen = {row[1]: row[2:] for row in db.execute("from seen_files where kind = ?", [kind]).fetchall()}
@@ -56,24 +65,32 @@ def new_batches(db: DuckDBPyConnection, raw: Path, kind: Kind, copies_made: list
     for file in raw_files(folder):
         relative, status = file.path.relative_to(folder), file.path.stat()
         size, modified, previous = seen.get(relative.as_posix(), (None, None, None))
-        if (size, modified) == (status.st_size, status.st_mtime_ns):
+        if (size, modified) == (status.st_size, status.st_mtime_ns) or file.path in unfinished:
             continue
-        digest = digest_of(file.path, partition_folders(relative))
-        db.execute("delete from seen_files where kind = ? and path = ?", [kind, relative.as_posix()])
-        db.execute(
-            "insert into seen_files values (?, ?, ?, ?, ?)",
-            [kind, relative.as_posix(), status.st_size, status.st_mtime_ns, digest],
-        )
-        copy = folder / _COPIES / digest
-        if not copy.exists():
+        digest = file.digest or digest_of(file.path, partition_folders(relative))
+        copy = copy_of(raw, kind, digest)
+        if is_new := not copy.exists():
             copies_made.append(copy)
             _copy(file, copy)
+        if (after := file.path.stat()).st_size != status.st_size or after.st_mtime_ns != status.st_mtime_ns:
+            if is_new:  # someone began to write it while it was read
+                copy.unlink()
+            continue
+        note_seen(db, kind, relative, status, digest)
         # A catalogue that goes back to earlier content is an update like any other.
         if digest != previous and (kind != "events" or digest not in loaded):
             loaded.add(digest)
-            batches.append(Batch(digest, file.name, copy))
+            batches.append(Batch(digest, file.name, copy, kept_at=file.arrived if file.digest else ""))
     # Events have no order of arrival, so neither names nor dates may decide which copy of an event is kept.
     return sorted(batches, key=lambda batch: batch.digest) if kind == "events" else batches
+
+
+def note_seen(db: DuckDBPyConnection, kind: Kind, relative: Path, status: os.stat_result, digest: str) -> None:
+    db.execute("delete from seen_files where kind = ? and path = ?", [kind, relative.as_posix()])
+    db.execute(
+        "insert into seen_files values (?, ?, ?, ?, ?)",
+        [kind, relative.as_posix(), status.st_size, status.st_mtime_ns, digest],
+    )
 
 
 def record(

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.sources import Source, is_data, local_files, partition_folders
+from recsys_assets.ingest.unfinished import open_for_writing
 from recsys_assets.settings.input import InputSettings, Kind
 from recsys_assets.storage import replacing
 
@@ -31,9 +32,11 @@ def keep(source: Source, kind: Kind, raw: Path, settings: InputSettings) -> list
     with tempfile.TemporaryDirectory() as scratch:
         try:
             files = [_rereadable(file, Path(scratch)) for file in local_files(source, Path(scratch))]
+            for file in open_for_writing(files):
+                raise RecsysError(f"{file} is still being written. Run again when it is complete.")
             for file, digest in _new_content(files, kind, raw / kind):
-                name = file.name.encode(errors="replace")[-200:].decode(errors="ignore")
-                target = raw.joinpath(kind, *partition_folders(file), f"{datetime.now(UTC):{_TIME}}_{digest}_{name}")
+                folder = raw.joinpath(kind, *partition_folders(file))
+                target = kept_path(folder, now(), digest, file.name)
                 with replacing(target) as draft:
                     shutil.copyfile(file, draft)
                 kept.append(target)
@@ -42,6 +45,15 @@ def keep(source: Source, kind: Kind, raw: Path, settings: InputSettings) -> list
                 target.unlink()
             raise RecsysError(f"Can't copy the {kind} into {raw}: {error}. Check permissions and free space.") from None
     return kept
+
+
+def now() -> str:
+    """In the form of `RawFile.arrived`."""
+    return f"{datetime.now(UTC):{_TIME}}"
+
+
+def kept_path(folder: Path, arrived: str, digest: str, name: str) -> Path:
+    return folder / f"{arrived}_{digest}_{name.encode(errors='replace')[-200:].decode(errors='ignore')}"
 
 
 def raw_files(folder: Path) -> list[RawFile]:

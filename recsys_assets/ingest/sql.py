@@ -38,3 +38,9 @@ def one_value(db: DuckDBPyConnection, query: str, *parameters: object) -> Any:
 def cause(error: Exception) -> str:
     """A library's message without the lines that quote our own SQL."""
     return str(error).strip().partition("\n")[0][:300].rstrip(".")
+
+
+def is_out_of_room(error: BaseException | None) -> bool:
+    """Whether a full disk or memory is behind it, in the words of the system, DuckDB or SQLite."""
+    signs = ("No space left", "Disk quota exceeded", "disk is full", "disk I/O error", "Out of Memory")
+    return error is not None and (any(sign in str(error) for sign in signs) or is_out_of_room(error.__context__))

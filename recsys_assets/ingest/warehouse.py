@@ -23,6 +23,9 @@ _TABLES = {
         read bigint, kept bigint, rejected bigint, duplicates bigint""",
     "seen_files": "kind text, path text, size bigint, modified bigint, batch text",
     "loads": "kind text, settings text, version text, rows bigint",
+    "held_batches": "kind text, batch text, file text, state text, reason text",
+    # Batches searched for forgotten users, and for how many.
+    "scrubbed": "kind text, batch text, users integer, rewritten boolean",
 }
 _FILLED_FROM: dict[Kind, tuple[str, ...]] = {
     "events": ("events", "logged_items"),

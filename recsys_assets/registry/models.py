@@ -1,118 +1,163 @@
-"""Runs, registered versions and the `champion` alias."""
+"""Runs, registered versions and their aliases."""
 
-import logging
-import os
 import tempfile
 import time
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import mlflow
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from recsys_assets import storage
-from recsys_assets.home import Home, Pointer
+from recsys_assets.errors import RecsysError
+from recsys_assets.evaluation.gate import Backtested
+from recsys_assets.home import Home
 from recsys_assets.recommender.bundle import Bundle
-from recsys_assets.registry.location import outside_uri, tracking_uri
+from recsys_assets.registry.location import tracking_uri
 from recsys_assets.registry.packaging import save_model
+from recsys_assets.registry.store import EXPERIMENT, open_client
 from recsys_assets.training.loop import Curve
 
 RECOMMENDER = "recommender"
-NAMES = ("uic", "pcr_ca", RECOMMENDER)  # the last decides: a version counts once it is there
+NAMES = ("uic", "pcr_ca", RECOMMENDER)  # the last decides: a version or an alias counts once it is there
 CHAMPION = "champion"
-_EXPERIMENT = "recsys-assets"
-_BUILD = "build"
+CHALLENGER = "challenger"
+BUNDLE = f"{RECOMMENDER}/artifacts/bundle"
+BACKTEST = "backtest"
+REPLACED = "replaced"
+"""A version's tag for the champion that it took over from."""
 
 
 class Registry:
-    def __init__(self, home: Home) -> None:
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        self.home = home
-        home.mlflow.mkdir(parents=True, exist_ok=True)
-        self.client = mlflow.MlflowClient(tracking_uri(home), tracking_uri(home))
+    """A version is the recommender's. Those of `uic` and `pcr_ca` from the same run go with it."""
 
-    def find(self, build: str, name: str = RECOMMENDER) -> str | None:
-        """The newest version that holds this build."""
-        found = self.client.search_model_versions(f"name = '{name}' and tags.{_BUILD} = '{build}'")
-        return str(max(int(version.version) for version in found)) if found else None
+    def __init__(self, home: Home) -> None:
+        self.home, self.client = home, open_client(home)
+
+    @cached_property
+    def owner(self) -> str:
+        """Tells this home's runs from another's on a shared server."""
+        if not (path := self.home.mlflow / "owner").exists():
+            storage.write_text(path, uuid.uuid4().hex)
+        return path.read_text()
+
+    def versions(self, name: str = RECOMMENDER) -> dict[str, ModelVersion]:
+        """Oldest first."""
+        found = sorted(self.client.search_model_versions(f"name = '{name}'"), key=lambda version: int(version.version))
+        if any(version.tags.get("owner") != self.owner for version in found):
+            raise RecsysError(
+                f'The model "{name}" on this MLflow server was not registered from {self.home.root}. Give each home '
+                "a server or workspace of its own, or unset MLFLOW_TRACKING_URI."
+            )
+        return {str(version.version): version for version in found}
+
+    def aliases(self, name: str = RECOMMENDER) -> dict[str, str]:
+        exists = self.client.search_registered_models(f"name = '{name}'")
+        found = self.client.get_registered_model(name).aliases if exists else {}
+        return {alias: str(version) for alias, version in found.items()}
+
+    def champion(self) -> str | None:
+        return self.aliases().get(CHAMPION)
+
+    def find(self, build: str) -> str | None:
+        return next((number for number, version in self.versions().items() if version.tags["build"] == build), None)
 
     def register(
         self,
         bundle: Bundle,
-        build: str,
+        backtested: Backtested,
         params: Mapping[str, Any],
         curves: Mapping[str, Curve],
         figures: Mapping[str, float],
         tags: Mapping[str, str],
     ) -> str:
-        """Log one run, and register a version of each of the three models. Gives the recommender's version."""
-        run_id = self._log_run(build, params, curves, figures, tags)
-        with tempfile.TemporaryDirectory(dir=self.home.mlflow, prefix=".draft-") as draft:
-            storage.save(bundle, stored := Path(draft) / "bundle")
+        """Log one run, and register a version of each of the three models. `tags` has the `build`."""
+        tags = {**tags, "owner": self.owner}
+        run_id = self._log_run(params, curves, figures, tags)
+        with self._scratch() as draft:
+            storage.save(bundle, stored := draft / "bundle")
             for name in NAMES:
-                self.client.log_artifacts(run_id, str(save_model(name, bundle, stored, Path(draft))), name)
+                self.client.log_artifacts(run_id, str(save_model(name, bundle, stored, draft)), name)
+            storage.save(backtested, draft / BACKTEST)
+            self.client.log_artifacts(run_id, str(draft / BACKTEST), BACKTEST)
         self.client.set_terminated(run_id)
         artifacts = self.client.get_run(run_id).info.artifact_uri
         for name in NAMES:
             if not self.client.search_registered_models(f"name = '{name}'"):
                 self.client.create_registered_model(name)
-            version = self.client.create_model_version(name, f"{artifacts}/{name}", run_id, {**tags, _BUILD: build})
+            version = self.client.create_model_version(name, f"{artifacts}/{name}", run_id, tags)
         return str(version.version)
 
-    def promote(self, version: str) -> None:
-        build = self.client.get_model_version(RECOMMENDER, version).tags[_BUILD]
+    def set_alias(self, alias: str, version: str | None) -> None:
+        """Move it on all three models, or remove it."""
+        run_id = version and self.versions()[version].run_id
         for name in NAMES:
-            self.client.set_registered_model_alias(
-                name, CHAMPION, version if name == RECOMMENDER else self.find(build, name)
-            )
+            wanted = next((number for number, own in self.versions(name).items() if own.run_id == run_id), None)
+            if wanted == self.aliases(name).get(alias):
+                continue
+            if wanted:
+                self.client.set_registered_model_alias(name, alias, wanted)
+            else:
+                self.client.delete_registered_model_alias(name, alias)
 
-    def champion(self) -> str | None:
-        models = self.client.search_registered_models(f"name = '{RECOMMENDER}'")
-        version = self.client.get_registered_model(RECOMMENDER).aliases.get(CHAMPION) if models else None
-        return None if version is None else str(version)
+    def tag(self, version: str, **tags: str) -> None:
+        for key, value in tags.items():
+            self.client.set_model_version_tag(RECOMMENDER, version, key, value)
 
-    def latest(self) -> str:
-        [version] = self.client.search_model_versions(f"name = '{RECOMMENDER}'", 1, ["version_number DESC"])
-        return str(version.version)
+    @contextmanager
+    def fetched(self, version: str, artifact: str) -> Iterator[Path]:
+        """A copy of one of the version's artifacts, on the home's file system."""
+        with self._scratch() as draft:
+            yield Path(self.client.download_artifacts(str(self.versions()[version].run_id), artifact, str(draft)))
 
-    def mirror(self, version: str, build: str) -> None:
-        """Copy a version's bundle into the home and point at it, so that serving needs no MLflow.
+    def prune(self, keep: int) -> None:
+        """Delete older versions, and the files of runs that have none. The runs' curves and figures stay."""
+        versions = self.versions()
+        way_back = versions[self.aliases()[CHAMPION]].tags.get(REPLACED)
+        kept = {version.run_id for number, version in versions.items() if number in [way_back, *list(versions)[-keep:]]}
+        for name in NAMES:
+            kept |= {self.versions(name)[number].run_id for number in self.aliases(name).values()}
+        for name in reversed(NAMES):
+            for number, version in self.versions(name).items():
+                if version.run_id not in kept:
+                    self.client.delete_model_version(name, number)
+        for run in self.client.search_runs(
+            [self._experiment()], f"tags.owner = '{self.owner}' and tags.files = 'kept'"
+        ):
+            if run.info.run_id not in kept:
+                get_artifact_repository(run.info.artifact_uri, tracking_uri(self.home)).delete_artifacts()
+                if run.info.status == "RUNNING":
+                    self.client.set_terminated(run.info.run_id, "KILLED")
+                self.client.set_tag(run.info.run_id, "files", "pruned")
 
-        `build` is the last one that was considered for the alias.
-        """
-        target = self.home.folder(CHAMPION, version)
-        if not target.exists():
-            run_id = self.client.get_model_version(RECOMMENDER, version).run_id
-            with tempfile.TemporaryDirectory(dir=self.home.mlflow, prefix=".draft-") as draft:
-                fetched = self.client.download_artifacts(run_id, f"{RECOMMENDER}/artifacts/bundle", draft)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                Path(fetched).replace(target)
-        self.home.point(CHAMPION, Pointer(version, {"latest": int(self.latest()), "build": build}))
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.home.mlflow, prefix=".draft-") as draft:
+            yield Path(draft)
+
+    def _experiment(self) -> str:
+        experiment = self.client.get_experiment_by_name(EXPERIMENT)
+        return str(experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT))
 
     def _log_run(
         self,
-        name: str,
         params: Mapping[str, Any],
         curves: Mapping[str, Curve],
         figures: Mapping[str, float],
         tags: Mapping[str, str],
     ) -> str:
-        experiment = self.client.get_experiment_by_name(_EXPERIMENT)
-        folder = None if outside_uri() else (self.home.mlflow / "artifacts").as_uri()
-        experiment_id = experiment.experiment_id if experiment else self.client.create_experiment(_EXPERIMENT, folder)
-        run_id, now = self.client.create_run(experiment_id, run_name=name).info.run_id, int(time.time() * 1000)
+        run = self.client.create_run(self._experiment(), tags={**tags, "files": "kept"}, run_name=tags["build"])
+        now = int(time.time() * 1000)
         points = [Metric(key, figure, now, 0) for key, figure in figures.items()] + [
             Metric(f"{model}/{key}", value, now, epoch)
             for model, curve in curves.items()
             for epoch, entry in enumerate(curve, 1)
             for key, value in entry.items()
         ]
-        self.client.log_batch(
-            run_id,
-            points,
-            [Param(key, str(value)) for key, value in params.items()],
-            [RunTag(*tag) for tag in tags.items()],
-        )
-        return str(run_id)
+        self.client.log_batch(run.info.run_id, points, [Param(key, str(value)) for key, value in params.items()])
+        return str(run.info.run_id)

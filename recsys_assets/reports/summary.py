@@ -35,7 +35,7 @@ def quality(evaluation: Evaluation) -> str:
     return "\n".join(lines)
 
 
-def summary(evaluation: Evaluation, recommender: Recommender, next_steps: Sequence[str]) -> str:
+def summary(evaluation: Evaluation, recommender: Recommender, notes: Sequence[str], next_steps: Sequence[str]) -> str:
     log = recommender.log
     engaged = np.flatnonzero(log.histories.lengths)
     # A user with a longer history than most, but not an outlier.
@@ -49,6 +49,7 @@ def summary(evaluation: Evaluation, recommender: Recommender, next_steps: Sequen
         "",
         printable(f"Version {recommender.version} is the champion. For user {user_id} (lately: {latest}):"),
         *list_lines(recommender.recommend(user_id, _SHOWN).items),
+        *(["", *notes] if notes else []),
         "",
         "Next:",
         *(f"  {step}" for step in next_steps),

@@ -8,6 +8,7 @@ from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
 from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
+from recsys_assets.settings.operation import OperationSettings
 from recsys_assets.settings.section import Section
 from recsys_assets.settings.serving import ServingSettings
 from recsys_assets.settings.simulation import SimulationSettings
@@ -41,6 +42,7 @@ class Settings(Section):
     interests: InterestSettings = InterestSettings()
     retrieval: RetrievalSettings = RetrievalSettings()
     ranking: RankingSettings = RankingSettings()
+    operation: OperationSettings = OperationSettings()
     serving: ServingSettings = ServingSettings()
 
     @model_validator(mode="before")

@@ -1,0 +1,106 @@
+"""Commands that look after a home from day to day."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+
+from recsys_assets.cli import options
+
+if TYPE_CHECKING:
+    from recsys_assets.registry.models import Registry
+
+
+@click.command()
+@options.home
+@options.as_json
+def status(home: str | None, as_json: bool) -> None:
+    """The champion's and the latest version, how much data there is, and what needs attention."""
+    from recsys_assets.home import Home
+    from recsys_assets.operation.status import notes, status
+    from recsys_assets.reports.text import SIMULATED
+
+    facts = status(Home(home))
+    if as_json:
+        click.echo(json.dumps(facts))
+        return
+    counts = [f"{name:9}{facts[name]:,}" for name in ("champion", "latest", "events", "users", "items")]
+    click.echo("\n".join([*[SIMULATED] * facts["simulated"], *counts, *notes(Home(home), home)]))
+
+
+@click.command()
+@options.home
+@options.as_json
+def batches(home: str | None, as_json: bool) -> None:
+    """Every batch that was loaded, quarantined or dropped. `recsys run --drop` and `--release` take its id or name."""
+    from recsys_assets.home import Home
+    from recsys_assets.operation.status import batches
+    from recsys_assets.reports.text import printable, table
+
+    Home(home).require("events")
+    found = batches(Home(home))
+    header = ["batch", "kind", "file", "state", "rows", "reason"]
+    rows = [["" if batch[name] is None else printable(str(batch[name])) for name in header] for batch in found]
+    click.echo(json.dumps({"batches": found}) if as_json else table(header, rows))
+
+
+@click.command()
+@click.argument("version", required=False)
+@options.home
+def promote(version: str | None, home: str | None) -> None:
+    """Make a version the champion, whatever the gate said. By default, the latest."""
+    from recsys_assets.registry.champion import promote
+
+    _move_champion(home, lambda registry: promote(registry, version))
+
+
+@click.command()
+@options.home
+def rollback(home: str | None) -> None:
+    """Go back to the champion before this one. Histories and the catalogue stay as they are now."""
+    from recsys_assets.registry.champion import rollback
+
+    _move_champion(home, rollback)
+
+
+def _move_champion(home: str | None, move: Callable[["Registry"], None]) -> None:
+    from recsys_assets.defs.refresh import materialize
+    from recsys_assets.errors import RecsysError
+    from recsys_assets.home import Home
+    from recsys_assets.registry.models import Registry
+
+    place = Home(home)
+    place.require("champion")
+    with place.writing():
+        move(Registry(place))
+        click.echo(f"Version {place.require('champion').version} is the champion.")
+        try:  # afterwards, so that a notebook on the warehouse can't stand in the way of a rollback
+            materialize(place, ["recommendations"])
+        except RecsysError as error:
+            click.echo(f"The table `recommendations` is out of date until the next run. {error}", err=True)
+
+
+@click.command()
+@click.argument("user")
+@options.home
+def forget(user: str, home: str | None) -> None:
+    """Remove a user from the tables, raw files, exports and snapshots in the home, and keep them out."""
+    from recsys_assets.home import Home
+    from recsys_assets.operation.forgetting import forget
+    from recsys_assets.reports.text import printable
+
+    done = forget(Home(home), user.strip())
+    rows = ", ".join(f"{count:,} of {table}" for table, count in done.rows.items())
+    lines = [
+        f"Removed the user's rows ({rows}), also from the raw files."
+        if rows
+        else "No table had this user. Check the id.",
+        f"Rewrote {done.snapshots:,} snapshots and {done.exports:,} exports. Later files are loaded without the user.",
+        "Out of reach:",
+        *(f"  - {place}" for place in done.out_of_reach),
+    ]
+    click.echo("\n".join(map(printable, lines)))
+
+
+COMMANDS = [status, batches, promote, rollback, forget]

@@ -1,0 +1,116 @@
+"""Keeping forgotten users out of the tables and of the raw files."""
+
+import filecmp
+import hashlib
+import shutil
+import tempfile
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from recsys_assets.errors import RecsysError
+from recsys_assets.ingest import holding, ledger
+from recsys_assets.ingest.columns import Columns, match_columns
+from recsys_assets.ingest.formats.opening import open_sheets
+from recsys_assets.ingest.formats.sheet import File
+from recsys_assets.ingest.ledger import Batch
+from recsys_assets.ingest.raw import kept_path, raw_files
+from recsys_assets.ingest.sql import file_literal, identifier, literal, literals, one_value
+from recsys_assets.settings.input import InputSettings, Kind
+from recsys_assets.storage import replacing, write_text
+
+_LIST = ".forgotten"  # of hashes; beside the raw files, so that it outlives the warehouse
+
+
+def remember(raw: Path, user_id: str) -> None:
+    hashes = {*_hashes(raw), hashlib.sha256(user_id.encode()).hexdigest()}
+    write_text(raw / _LIST, "".join(f"{line}\n" for line in sorted(hashes)))
+
+
+def erase_rows(db: DuckDBPyConnection, raw: Path, table: str) -> int:
+    if not (hashes := _hashes(raw)):
+        return 0
+    db.execute(f"delete from rejected_rows where sha256(value) in {literals(hashes)}")
+    users = f"from (select distinct user_id from {identifier(table)}) where sha256(user_id) in {literals(hashes)}"
+    return int(one_value(db, f"delete from {identifier(table)} where user_id in ({users})"))
+
+
+def scrub_files(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings) -> list[str]:
+    """Rewrite the batches that hold forgotten users. Gives the names of those that can't be read, and so stay."""
+    if kind == "items" or not (hashes := _hashes(raw)):
+        return []
+    unreadable, done = (
+        [],
+        db.execute("select batch from scrubbed where kind = ? and users = ?", [kind, len(hashes)]).fetchall(),
+    )
+    for batch in [*ledger.loaded_batches(db, raw, kind), *holding.held(db, raw, kind, *holding.KEPT_OUT)]:
+        if (batch.digest,) in done or not batch.path.exists():
+            continue
+        layout = InputSettings.model_validate_json(batch.settings) if batch.settings else settings
+        try:
+            _scrub(db, kind, batch, layout, hashes)
+        except RecsysError:
+            unreadable.append(batch.name)
+        else:
+            db.execute("insert into scrubbed values (?, ?, ?, false)", [kind, batch.digest, len(hashes)])
+    _replace_originals(db, raw, kind)
+    return unreadable
+
+
+def _hashes(raw: Path) -> list[str]:
+    return (raw / _LIST).read_text().split() if (raw / _LIST).exists() else []
+
+
+def _scrub(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettings, hashes: list[str]) -> None:
+    """Whatever its format was, it becomes Parquet with the same columns, so other settings can still read it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        parts: list[str] = []
+        found = False
+        for sheet in open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
+            columns, part = match_columns(db, sheet), Path(scratch, f"{len(parts)}.parquet")
+            theirs = f"coalesce(sha256({columns.roles['user_id'].text}) in {literals(hashes)}, false)"
+            found |= bool(
+                one_value(db, f"select true from ({columns.rows}) where {theirs} or __problem is not null limit 1")
+            )
+            rest = f"select {_as_given(columns)} from ({columns.rows}) where __problem is null and not {theirs}"
+            db.execute(f"copy ({rest}) to {literal(str(part))} (format parquet)")
+            parts.append(file_literal(part))
+        if found:
+            db.execute("insert into scrubbed values (?, ?, 0, true)", [kind, batch.digest])
+            with replacing(batch.path) as draft:
+                whole = f"from read_parquet([{', '.join(parts)}], union_by_name = true, hive_partitioning = false)"
+                db.execute(f"copy ({whole}) to {literal(str(draft))} (format parquet)")
+
+
+def _as_given(columns: Columns) -> str:
+    fields = columns.sheet.fields
+    if columns.sheet.typed:
+        kept = [field for field in fields if field.own]
+    else:  # a JSON object is stored as its parts
+        kept = [
+            field
+            for field in fields
+            if not any(other.name.startswith(f"{field.name}.") and other.nested for other in fields)
+        ]
+    return ", ".join(f"{field.sql} as {identifier(columns.label(field))}" for field in kept)
+
+
+def _replace_originals(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
+    """A dropped file is renamed as one that `keep` wrote: its sender may append to the old name."""
+    query = """select path, size, modified, batch from seen_files
+        where kind = $1 and batch in (select batch from scrubbed where kind = $1 and rewritten)"""
+    seen = {path: rest for path, *rest in db.execute(query, [kind]).fetchall()}
+    for file in raw_files(raw / kind):
+        if not (entry := seen.get(file.path.relative_to(raw / kind).as_posix())):
+            continue
+        *stamp, digest = entry
+        copy, status = ledger.copy_of(raw, kind, digest), file.path.stat()
+        is_newer = not file.digest and stamp != [status.st_size, status.st_mtime_ns]  # the next load sees to it
+        if is_newer or not copy.exists() or filecmp.cmp(copy, file.path):
+            continue
+        target = file.path if file.digest else kept_path(file.path.parent, file.arrived, digest, file.path.name)
+        with replacing(target) as draft:
+            shutil.copy2(copy, draft)
+            ledger.note_seen(db, kind, target.relative_to(raw / kind), draft.stat(), digest)
+        if target != file.path:
+            file.path.unlink()

@@ -1,0 +1,1 @@
+"""Looking after a home from day to day, without Dagster."""

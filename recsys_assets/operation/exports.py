@@ -1,0 +1,69 @@
+"""Removing a user from the lists and scores that were written into a home."""
+
+import csv
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys_assets import storage
+from recsys_assets.home import Home
+
+_COLUMNS = {"user_id", "item_id", "score"}
+
+
+def scrub_exports(home: Home, user_id: str) -> int:
+    """Rewrite the files that have the user in the columns of `recsys export`, and count them."""
+    scrubbers = {".parquet": _parquet, ".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
+    count = 0
+    for path in list(_users_files(home)):
+        if scrub := scrubbers.get(path.suffix.lower()):
+            with suppress(UnicodeError, csv.Error, json.JSONDecodeError, pa.ArrowInvalid):  # then it is not ours
+                count += scrub(path, user_id)
+    return count
+
+
+def _users_files(home: Home) -> Iterator[Path]:
+    for top in set(home.root.iterdir()) - set(home.parts):
+        yield from (path for path in (top, *top.rglob("*")) if path.is_file() and not path.is_symlink())
+
+
+def _parquet(path: Path, user_id: str) -> bool:
+    if not set(pq.read_schema(path).names) >= _COLUMNS:
+        return False
+    table = pq.ParquetFile(path).read()
+    theirs = pc.fill_null(pc.equal(table["user_id"].cast(pa.string()), user_id), False)
+    if found := pc.any(theirs).as_py():
+        with storage.replacing(path) as draft:
+            pq.write_table(table.filter(pc.invert(theirs)), draft, compression="zstd")
+    return bool(found)
+
+
+def _csv(path: Path, user_id: str) -> bool:
+    with path.open(encoding="utf-8", newline="") as file:
+        reader = csv.reader(file)
+        if not set(header := next(reader, [])) >= _COLUMNS:
+            return False
+        rows, at = list(reader), header.index("user_id")
+    # An id that a spreadsheet would run was written with a ' first.
+    rest = [row for row in rows if row[at : at + 1] not in ([user_id], [f"'{user_id}"])]
+    if len(rest) < len(rows):
+        with storage.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([header, *rest])
+    return len(rest) < len(rows)
+
+
+def _json_lines(path: Path, user_id: str) -> bool:
+    def is_theirs(line: str) -> bool:
+        row = json.loads(line) if line.strip() else None
+        return isinstance(row, dict) and row.keys() >= _COLUMNS and str(row["user_id"]) == user_id
+
+    with path.open(encoding="utf-8") as file:
+        lines = list(file)
+    if len(rest := [line for line in lines if not is_theirs(line)]) < len(lines):
+        storage.write_text(path, "".join(rest))
+    return len(rest) < len(lines)

@@ -1,0 +1,47 @@
+"""Leaving a home as it was when a run fails."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from recsys_assets import storage
+from recsys_assets.home import POINTER, Home
+
+
+@contextmanager
+def undone_on_failure(home: Home, added: list[Path]) -> Iterator[None]:
+    """Undo the block if it fails. It lists the raw files that it adds in `added`, as users may add some meanwhile.
+
+    Hold the lock, with the warehouse closed. An interrupted run is not undone, since the next one finishes it, and
+    nor is one that has registered a model. Dagster's record of a failure stays, unless the run created its store.
+    """
+    before, champion, backup = _own_paths(home), home.pointer("champion"), home.root / ".undo"
+    changing = [path for path in before if path.name == POINTER or path in (home.settings_file, home.warehouse)]
+    storage.remove(backup)
+    try:
+        backup.mkdir()
+        copies = {path: Path(shutil.copy2(path, backup / str(number))) for number, path in enumerate(changing)}
+        try:
+            yield
+        except Exception:
+            if home.pointer("champion") == champion:
+                for path, copy in copies.items():  # renames, which work on a full disk too
+                    copy.replace(path)
+                for path in [*added, *sorted(_own_paths(home) - before)]:
+                    storage.remove(path)
+            raise
+    finally:
+        storage.remove(backup)
+
+
+def _own_paths(home: Home) -> set[Path]:
+    """What a run may create."""
+    paths = [
+        *home.parts,
+        *home.artifacts.rglob("*"),
+        *home.raw.glob("*/"),
+        *home.raw.glob("*/.loaded"),
+        *home.raw.glob("*/.loaded/*"),
+    ]
+    return {path for path in paths if path.exists()}

@@ -1,0 +1,43 @@
+"""Opening MLflow's store, also after the home has moved."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+
+import mlflow
+
+from recsys_assets import storage
+from recsys_assets.home import Home
+from recsys_assets.registry.location import artifact_root, database, outside_uri, sqlite_uri, tracking_uri
+
+EXPERIMENT = "recsys-assets"
+_ABSOLUTE_PATHS = {
+    "experiments": ["artifact_location"],
+    "runs": ["artifact_uri"],
+    "model_versions": ["source", "storage_location"],
+}
+
+
+def open_client(home: Home) -> mlflow.MlflowClient:
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    home.mlflow.mkdir(parents=True, exist_ok=True)
+    if not outside_uri():
+        if not database(home).exists():
+            # MLflow builds its tables by a series of migrations, and can't resume one that was cut short.
+            with storage.replacing(database(home)) as draft:
+                mlflow.MlflowClient(sqlite_uri(draft)).create_experiment(EXPERIMENT, artifact_root(home))
+        _follow_move(home)
+    return mlflow.MlflowClient(tracking_uri(home), tracking_uri(home))
+
+
+def _follow_move(home: Home) -> None:
+    """MLflow stores absolute paths and has no call to change them. A copy must not use the original's files."""
+    with closing(sqlite3.connect(database(home))) as db, db:
+        [(old,)] = db.execute("select artifact_location from experiments where name = ?", [EXPERIMENT])
+        if old == artifact_root(home):
+            return
+        for table, columns in _ABSOLUTE_PATHS.items():
+            for column in columns:
+                db.execute(f"update {table} set {column} = replace({column}, ?, ?)", [old, artifact_root(home)])
