@@ -1,56 +1,58 @@
-"""The recommender as its users see it: outside ids in, titled lists out."""
+"""The recommender as its users see it: outside ids in, titled lists out. Every interface answers through it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_assets import progress, storage
+from recsys_assets.dataset.lists import Lists
 from recsys_assets.dataset.log import Queries
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.tokens import feature_tokens
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.recommender.answers import Recommendations, Recommended
 from recsys_assets.recommender.bundle import Bundle
+from recsys_assets.recommender.fallback import Fallback
+from recsys_assets.recommender.likeness import Likeness
+from recsys_assets.recommender.reasons import Reason, Why, fallback_reasons, personal_reasons
+from recsys_assets.recommender.rules import Rules, Shelf
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.recommender.stages import Stage, Stages
+from recsys_assets.recommender.visits import Visit, nothing_seen, queries_of
+from recsys_assets.retrieval.index import best_unseen
+from recsys_assets.settings.file import read_settings
+from recsys_assets.settings.models import TextSettings
+
+Id = str | int
 
 LIST_SCHEMA = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "rank": pa.int32(), "score": pa.float32()})
 _USERS_IN_A_BATCH = 4096
-
-
-@dataclass(frozen=True)
-class Recommended:
-    item_id: str
-    title: str | None
-    score: float
-    interest: str
-
-
-@dataclass(frozen=True)
-class Recommendations:
-    model_version: int | None
-    items: list[Recommended]
-    fallback: bool
-    """True when nothing is known of the user, and the list is what is popular of late."""
-    unknown_items: list[str]
-    """Ids in the history that the catalogue lacks. They were skipped."""
-    simulated: bool
-
-    @property
-    def item_ids(self) -> list[str]:
-        return [item.item_id for item in self.items]
+_USERS_AT_ONCE = 128
+_NO_RULES = Rules()
 
 
 class Recommender:
-    def __init__(self, bundle: Bundle, snapshot: Snapshot | None = None, version: int | None = None) -> None:
+    """Wherever a method takes `**rules`, they are the fields of `Rules`."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        snapshot: Snapshot | None = None,
+        version: int | None = None,
+        text_model: TextSettings | None = None,
+    ) -> None:
         self.snapshot = snapshot.readable_by(bundle.snapshot) if snapshot else bundle.snapshot
-        self.version, self.log = version, self.snapshot.log
+        self.bundle, self.version, self.log, self.text_model = bundle, version, self.snapshot.log, text_model
         self.stages = Stages(bundle.uic, bundle.pcr_ca, self.log, self.snapshot.text)
+        self.likeness = Likeness(self.stages, (snapshot or bundle.snapshot).texts)
 
     @classmethod
     def load(cls, home: str | os.PathLike[str] | None = None) -> "Recommender":
@@ -58,47 +60,66 @@ class Recommender:
         place = Home(home)
         version = place.require("champion").version
         bundle = storage.load(Bundle, place.folder("champion", version))
-        return cls(bundle, place.load(Snapshot, "snapshot"), int(version))
+        return cls(bundle, place.load(Snapshot, "snapshot"), int(version), read_settings(place.settings_file)[0].text)
 
     def recommend(
         self,
-        user_id: str | int | None = None,
+        user_id: Id | None = None,
         k: int = 10,
         *,
-        history: Sequence[str] | None = None,
+        history: Iterable[Id] | None = None,
         stage: Stage = "ranking",
+        **rules: Any,
     ) -> Recommendations:
-        """One list, for a user or for an anonymous `history` of item ids, oldest first."""
-        if (user_id is None) == (history is None) or isinstance(history, str):
-            raise RecsysError("Give either a user id or a history, which is a list of item ids.")
-        log, given = self.log, list(dict.fromkeys(map(str, () if history is None else history)))
-        rows = log.items.rows(given)
-        if history is None:
-            queries = log.queries(log.users.rows([str(user_id)]))
-        else:
-            known = rows[rows != UNKNOWN]
-            visit = Sequences.of_lengths(np.array([len(known)]), known, np.full(len(known), log.end - 1))
-            queries = Queries(visit, np.array([UNKNOWN]), np.array([log.end]))
-        lists = self.stages.lists(queries, self._length(k), stage)
-        items = lists.items[lists.items != UNKNOWN]
-        names, labels = self.stages.uic.clusters.names, self.stages.retriever.space.clusters[items]
-        columns = log.items.names(items), log.catalogue.titles.take(items).to_pylist(), lists.scores[0].tolist(), labels
-        return Recommendations(
-            self.version,
-            [Recommended(*fields, names[label]) for *fields, label in zip(*columns, strict=False)],
-            fallback=not queries.histories.lengths[0],
-            unknown_items=[name for name, row in zip(given, rows, strict=True) if row == UNKNOWN],
-            simulated=self.snapshot.simulated,
-        )
+        """One list: for a user, for an anonymous `history` of item ids (oldest first), or for a user's latest items."""
+        return self.recommend_many([Visit.of(user_id, history)], k, Rules.of(**rules), stage)[0]
 
-    def export(self, k: int = 10, stage: Stage = "ranking") -> pa.RecordBatchReader:
+    def recommend_many(
+        self, visits: Sequence[Visit], k: int = 10, rules: Rules = _NO_RULES, stage: Stage = "ranking"
+    ) -> list[Recommendations]:
+        """The same lists as one at a time, and much sooner."""
+        length, answers = self._length(k), []
+        for start in range(0, len(visits), _USERS_AT_ONCE):
+            batch = visits[start : start + _USERS_AT_ONCE]
+            queries = queries_of(self.log, batch)
+            lists = self._lists(queries, length, rules, stage)
+            reasons = personal_reasons(self.stages, queries, lists.items, stage)
+            for row, visit in enumerate(batch):
+                items, is_fallback = lists.items[row], not queries.histories.lengths[row]
+                whys = fallback_reasons(self._fallback.popular, items) if is_fallback else reasons[row]
+                given = (*visit.history, *(rules.allow or ()))
+                answers.append(self._answer(items, lists.scores[row], whys, given, is_fallback))
+        return answers
+
+    def rerank(
+        self, candidates: Sequence[Id], user_id: Id | None = None, *, history: Iterable[Id] | None = None
+    ) -> Recommendations:
+        """The caller's own candidates, best first. Seen ones stay; delisted, unpublished and unknown ones don't."""
+        return self.recommend_many([Visit.of(user_id, history)], max(len(candidates), 1), Rules.among(candidates))[0]
+
+    def similar(self, item_id: Id, k: int = 10, **rules: Any) -> Recommendations:
+        """The items most like one, by who chooses them and by their text."""
+        row = self.row_of(item_id)
+        likeness = self.likeness.to_item(row)
+        likeness[row] = -np.inf
+        return self._closest(likeness, k, Rules.of(**rules), (Reason.SIMILAR, row))
+
+    def search(self, query: str, k: int = 10, **rules: Any) -> Recommendations:
+        """The items whose text is closest in meaning. The first call loads the text model."""
+        if self.text_model is None:
+            raise RecsysError("Searching needs the home's text model. Use Recommender.load(home).")
+        checked = Rules.of(**rules)
+        return self._closest(self.likeness.to_text(query, self.text_model), k, checked, (Reason.MATCH, UNKNOWN))
+
+    def export(self, k: int = 10, stage: Stage = "ranking", **rules: Any) -> pa.RecordBatchReader:
         """Every user's list, as a stream of `user_id`, `item_id`, `rank` and `score`."""
         length, log = self._length(k), self.log
+        answer = partial(self._lists, k=length, rules=Rules.of(**rules), stage=stage)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for start in progress.track(range(0, len(log.users), _USERS_IN_A_BATCH), "every user's list"):
                 users = np.arange(start, min(start + _USERS_IN_A_BATCH, len(log.users)))
-                lists = self.stages.lists(log.queries(users), length, stage)
+                lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
                 rows, places = np.nonzero(lists.items != UNKNOWN)
                 ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
                 yield pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)
@@ -124,7 +145,76 @@ class Recommender:
         tokens = feature_tokens(rows["features"]) if "features" in rows.column_names else np.zeros((count, 0), np.int16)
         return self.stages.score(users, items, times, tokens)
 
+    def score_items(self, user_id: Id, item_ids: Iterable[Id]) -> np.ndarray:
+        """`score` for one user, now."""
+        items = pa.array(map(str, item_ids), pa.string())
+        return self.score(pa.table({"user_id": pa.repeat(str(user_id), len(items)), "item_id": items}))
+
+    def row_of(self, item_id: Id) -> int:
+        [row] = self.log.items.rows([str(item_id)])
+        if row == UNKNOWN:
+            raise RecsysError(f"The catalogue has no item {str(item_id)!r}. Find its id with `recsys search WORDS`.")
+        return int(row)
+
+    def unknown(self, item_ids: Sequence[str]) -> list[str]:
+        rows = self.log.items.rows(item_ids)
+        return list(dict.fromkeys(name for name, row in zip(item_ids, rows, strict=True) if row == UNKNOWN))
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        # No deeper than the ranker reads, so that what a quota lets through was ranked.
+        return Shelf(self.log, self.stages.retriever.space.clusters, self.stages.pcr_ca.settings.candidates)
+
+    @cached_property
+    def _fallback(self) -> Fallback:
+        return Fallback(self.stages.retriever, self.shelf.eligible)
+
+    def _lists(self, queries: Queries, k: int, rules: Rules, stage: Stage) -> Lists:
+        if stage not in get_args(Stage):
+            raise RecsysError(f'The stage is {stage!r}. Give "retrieval" or "ranking".')
+
+        def search(rows: np.ndarray, count: int, seen: Sequences, allowed: np.ndarray | None) -> Lists:
+            known = queries.histories.lengths[rows] > 0
+            if known.all():
+                return self.stages.personal(queries.take(rows), count, stage, seen, allowed)
+            lists = self._fallback.lists(count, seen, allowed)
+            if known.any():
+                their_seen = seen.take(np.flatnonzero(known))
+                personal = self.stages.personal(queries.take(rows[known]), count, stage, their_seen, allowed)
+                lists.items[known], lists.scores[known] = personal.items, personal.scores
+            return lists
+
+        return self.shelf.lists(search, nothing_seen(len(queries)) if rules.repeats else queries.histories, k, rules)
+
+    def _closest(self, likeness: np.ndarray, k: int, rules: Rules, why: Why) -> Recommendations:
+        def search(_: np.ndarray, count: int, seen: Sequences, allowed: np.ndarray | None) -> Lists:
+            scores = np.where(self.shelf.eligible if allowed is None else allowed, likeness, -np.inf)
+            items = best_unseen(scores[None], seen, count)
+            return Lists.best(items, likeness[items], count)
+
+        lists = self.shelf.lists(search, nothing_seen(1), self._length(k), rules)
+        return self._answer(lists.items[0], lists.scores[0], [why] * lists.items.size, rules.allow or (), False)
+
+    def _answer(
+        self, items: np.ndarray, scores: np.ndarray, whys: list[Why], given: Sequence[str], is_fallback: bool
+    ) -> Recommendations:
+        ids, titles, interests = self._labels
+        listed = []
+        for item, score, (reason, cause) in zip(items.tolist(), scores.tolist(), whys, strict=True):
+            if item != UNKNOWN:
+                because, name = (None, None) if cause == UNKNOWN else (ids[cause], titles[cause] or ids[cause])
+                text = reason.value.format(name)
+                listed.append(Recommended(ids[item], titles[item], score, interests[item], text, because))
+        return Recommendations(self.version, listed, is_fallback, self.unknown(given), self.snapshot.simulated)
+
+    @cached_property
+    def _labels(self) -> tuple[list[str], list[str | None], list[str]]:
+        """Each item's id, title and interest. Arrow is slow at giving a few values at a time."""
+        names = self.stages.uic.clusters.names
+        interests = [names[label] for label in self.shelf.interests.tolist()]
+        return self.log.items.ids.to_pylist(), self.log.catalogue.titles.to_pylist(), interests
+
     def _length(self, k: int) -> int:
-        if k < 1:
-            raise RecsysError(f"k is {k}, and a list needs at least 1 item.")
-        return min(k, len(self.log.items))
+        if not isinstance(k, Integral) or k < 1:
+            raise RecsysError(f"k is {k!r}. Give a whole number of items, at least 1.")
+        return min(int(k), len(self.log.items))

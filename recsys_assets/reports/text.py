@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from recsys_assets.recommender.api import Recommended
+    from recsys_assets.recommender.answers import Recommended
 
 SIMULATED = "This home holds a SIMULATED app store. Its figures say nothing about quality on real data."
 
@@ -31,7 +31,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def list_lines(items: Sequence["Recommended"]) -> list[str]:
     return [
-        printable(f"{rank:4}. {item.title or item.item_id}  [{item.item_id}]  {item.score:.2f}  ({item.interest})")
+        printable(f"{rank:4}. {item.title or item.item_id}  [{item.item_id}]  {item.score:.2f}  {item.reason}")
+        + printable(f"  ({item.interest})")
         for rank, item in enumerate(items, 1)
     ]
 

@@ -1,0 +1,102 @@
+"""What the model makes of a visitor and of an item, for looking into it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recsys_assets.content.codes import item_codes
+from recsys_assets.content.text import ItemTexts
+from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.recommender.api import Recommender
+from recsys_assets.recommender.visits import Visit, queries_of
+
+_HISTORY_SHOWN = 50
+_INTERESTS_SHOWN = 8
+_MATCHES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Titled:
+    item_id: str
+    title: str | None
+
+
+@dataclass(frozen=True)
+class Interest:
+    name: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class VisitProfile:
+    history: list[Titled]
+    """The latest items, newest first."""
+    history_length: int
+    interests: list[Interest]
+    """The strongest in the mean of those items' interest vectors."""
+
+
+@dataclass(frozen=True)
+class Code:
+    book: int
+    code: int
+    closeness: float
+
+
+@dataclass(frozen=True)
+class ItemProfile(Titled):
+    categories: list[str]
+    interest: str
+    engagements: int
+    eligible: bool
+    codes: list[Code]
+    """Empty for an item with no text."""
+
+
+def visit_profile(recommender: Recommender, visit: Visit) -> VisitProfile:
+    history = queries_of(recommender.log, [visit]).histories.values
+    latest, names = history[::-1][:_HISTORY_SHOWN], recommender.stages.uic.clusters.names
+    weights = recommender.stages.retriever.space.interests[latest].sum(axis=0) / max(len(latest), 1)
+    labels = np.argsort(-weights, kind="stable")[:_INTERESTS_SHOWN]
+    interests = [Interest(names[label], float(weights[label])) for label in labels if weights[label] > 0]
+    return VisitProfile(_titled(recommender, latest), len(history), interests)
+
+
+def item_profile(recommender: Recommender, item_id: str) -> ItemProfile:
+    row, stages, catalogue = recommender.row_of(item_id), recommender.stages, recommender.log.catalogue
+    text = ItemTexts(Vocabulary.of([item_id]), stages.text[[row]], recommender.snapshot.texts.encoder)
+    codes = pc.list_flatten(item_codes(stages.ranker.network.autoencoder, text)["codes"]).to_pylist()
+    return ItemProfile(
+        item_id,
+        catalogue.titles[row].as_py(),
+        catalogue.categories[row].as_py() or [],
+        stages.uic.clusters.names[recommender.shelf.interests[row]],
+        int(recommender.log.popularity[row]),
+        bool(recommender.shelf.eligible[row]),
+        [Code(**code) for code in codes],
+    )
+
+
+def find_items(recommender: Recommender, text: str) -> list[Titled]:
+    """The most popular items with `text` in their title or id."""
+    log = recommender.log
+    rows = np.union1d(_holding(log.catalogue.titles, text), _holding(log.items.ids, text))
+    return _titled(recommender, rows[np.argsort(-log.popularity[rows], kind="stable")[:_MATCHES_SHOWN]])
+
+
+def find_users(recommender: Recommender, text: str) -> list[str]:
+    """The first users who have a history, and `text` in their id."""
+    log = recommender.log
+    rows = _holding(log.users.ids, text)
+    return log.users.names(rows[log.histories.lengths[rows] > 0][:_MATCHES_SHOWN])
+
+
+def _holding(values: pa.Array, text: str) -> np.ndarray:
+    return pc.indices_nonzero(pc.match_substring(values, text, ignore_case=True)).to_numpy().astype(np.int64)
+
+
+def _titled(recommender: Recommender, rows: np.ndarray) -> list[Titled]:
+    catalogue = recommender.log.catalogue
+    return list(map(Titled, catalogue.items.names(rows), catalogue.titles.take(rows).to_pylist()))

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from recsys_assets import Recommender, RecsysError
+from recsys_assets.ranking.groups import Groups
+from recsys_assets.recommender.profiles import item_profile
+from recsys_assets.reports.text import list_lines
+from recsys_assets.settings.models import TextSettings
+from recsys_assets_tests.recommender.variants import (
+    active_users,
+    history_of,
+    with_catalogue,
+    with_events,
+    with_new_item,
+    with_ranker,
+)
+
+
+@pytest.fixture(scope="module")
+def store(built_home):
+    built = Recommender.load(built_home.root)
+    return Recommender(with_ranker(built.bundle, 0.5), built.snapshot, 1, built.text_model)
+
+
+def categories(store, item_id):
+    return set(store.log.catalogue.categories[store.row_of(item_id)].as_py())
+
+
+def test_fresh_events_count_as_they_will_after_the_next_load(store):
+    [user_id] = active_users(store.log, 1)
+    before = store.recommend(user_id, 60).item_ids
+    fresh = before[-4:]
+    loaded = Recommender(store.bundle, with_events(store.snapshot, user_id, fresh)).recommend(user_id).item_ids
+    live = store.recommend(user_id, history=[*history_of(store.log, user_id)[:1], *fresh]).item_ids
+    # Not to the letter: a load also adds the events to the items' counters.
+    assert len({*live} & {*loaded}) >= 9
+    assert live != before[:10]
+
+
+def test_unknown_items_are_skipped_and_reported(store):
+    known = store.log.items.ids.to_pylist()[:3]
+    answer = store.recommend(history=[known[0], "gone", *known[1:], "gone"])
+    assert (answer.unknown_items, answer.fallback) == (["gone"], False)
+    assert answer.items == store.recommend(history=known).items
+
+
+def test_a_stranger_gets_what_is_popular_in_many_interests(store):
+    """Even when one interest has all the most popular items."""
+    log, labels = store.log, store.shelf.interests
+    crowded = np.flatnonzero((labels == np.bincount(labels).argmax()) & store.shelf.eligible)[:10]
+    snapshot = store.snapshot
+    for user_id in log.users.names(np.argsort(log.histories.lengths)[:12]):
+        snapshot = with_events(snapshot, user_id, log.items.names(crowded))
+    lopsided = Recommender(store.bundle, snapshot)
+    assert len(set(labels[lopsided.stages.retriever.trending[:10]])) <= 2
+    answer = lopsided.recommend("stranger")
+    assert answer.fallback
+    assert lopsided.row_of(answer.item_ids[0]) in crowded
+    assert len({item.interest for item in answer.items}) >= 5
+    assert {item.reason for item in answer.items} == {"Popular lately"}
+    assert lopsided.recommend("stranger", 1000).items[-1].reason == "From the catalogue"
+
+
+def test_a_reason_names_the_history_item_with_the_most_attention(store):
+    log = store.log
+    for user_id in active_users(log, 5):
+        answer, queries = store.recommend(user_id), log.queries(log.users.rows([user_id]))
+        groups = Groups.of_queries(log, queries, log.items.rows(answer.item_ids)[None])
+        causes = groups.history[0, store.stages.ranker.explain(groups)[1][0].argmax(axis=1)]
+        assert [item.because for item in answer.items] == log.items.names(causes)
+        titles = log.catalogue.titles.take(causes).to_pylist()
+        assert [item.reason for item in answer.items] == [f"Because you chose {title}" for title in titles]
+
+
+@pytest.mark.parametrize(("share", "stage", "ranked"), [(0, "ranking", 0), (1, "retrieval", 0), (1, "ranking", 20)])
+def test_where_the_ranker_had_no_say_reasons_come_from_the_log(store, share, stage, ranked):
+    model, log = Recommender(with_ranker(store.bundle, share, candidates=20), store.snapshot), store.log
+    kinds = set()
+    for user_id in active_users(log, 10):
+        for item in model.recommend(user_id, 1000, stage=stage).items[ranked:]:
+            kinds.add(kind := item.reason.split()[0])
+            assert item.because in (history_of(log, user_id) if kind != "Picked" else [None])
+            rows = log.items.rows([item.item_id, item.because])
+            if kind == "People":
+                assert np.intersect1d(*(log.by_item.take(rows[[side]]).values for side in (0, 1))).size
+            elif kind == "In":
+                assert len(set(model.shelf.interests[rows])) == 1
+    assert {"People", "Picked"} <= kinds <= {"People", "In", "Picked"}
+
+
+def test_reranking_returns_the_candidates_in_the_models_order(store):
+    [user_id] = active_users(store.log, 1)
+    listed, seen = store.recommend(user_id, 80).item_ids, history_of(store.log, user_id)[0]
+    answer = store.rerank([listed[-1], "gone", seen, listed[0], listed[0]], user_id)
+    assert [name for name in answer.item_ids if name != seen] == [listed[0], listed[-1]]
+    assert answer.items[answer.item_ids.index(seen)].reason == "You chose this before"
+    assert answer.unknown_items == ["gone"]
+    assert store.rerank([], user_id).items == []
+
+
+def test_a_row_is_scored_the_same_among_others(store):
+    users, items = active_users(store.log, 3), store.log.items.ids.to_pylist()[:3]
+    together = store.score(pa.table({"user_id": users, "item_id": items}))
+    assert together == pytest.approx([store.score_items(u, [i])[0] for u, i in zip(users, items, strict=True)], 1e-4)
+    assert ((together > 0) & (together < 1)).all()
+
+
+def test_similar_items_share_a_category(store):
+    pairs = [
+        (name, other) for name in store.log.items.ids.to_pylist()[:40] for other in store.similar(name, 3).item_ids
+    ]
+    assert np.mean([bool(categories(store, name) & categories(store, other)) for name, other in pairs]) > 0.8
+    with pytest.raises(RecsysError, match="has no item 'gone'"):
+        store.similar("gone")
+
+
+def test_a_new_item_is_found_by_its_text_without_training(store):
+    [user_id] = active_users(store.log, 1)
+    [like] = store.recommend(user_id, 1).item_ids
+    grown = Recommender(store.bundle, with_new_item(store.snapshot, "new", "New", like))
+    assert "new" in grown.similar(like, 5).item_ids
+    assert "new" in grown.recommend(user_id, 100).item_ids
+    assert item_profile(grown, "new").codes == item_profile(grown, like).codes != []
+
+
+def test_search_goes_by_meaning_and_obeys_rules(store):
+    found = store.search("what can I make for dinner", 3).item_ids
+    assert all("Cooking" in categories(store, name) for name in found)
+    assert store.search("what can I make for dinner", 2, deny=found[:1]).item_ids == found[1:]
+
+
+def test_search_refuses_to_compare_two_text_models(store):
+    other = Recommender(store.bundle, text_model=TextSettings(model="another"))
+    with pytest.raises(RecsysError, match=r"another text\.model"):
+        other.search("chess")
+
+
+def test_a_title_cannot_steer_the_terminal(store):
+    titles = pa.array(["\x1b[2J{0}\nwiped"] * len(store.log.items))
+    hostile = Recommender(replace(store.bundle, snapshot=with_catalogue(store.snapshot, titles=titles)))
+    [line] = list_lines(hostile.recommend(active_users(store.log, 1)[0], 1).items)
+    assert line.isprintable()
+    assert line.count("[2J{0} wiped") == 2

@@ -1,0 +1,137 @@
+from collections import Counter
+from fractions import Fraction
+from math import ceil
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from recsys_assets import Recommender, RecsysError
+from recsys_assets.recommender.rules import Rules
+from recsys_assets.recommender.visits import Visit
+from recsys_assets_tests.recommender.variants import active_users, history_of, with_catalogue, with_ranker
+
+
+@pytest.fixture(scope="module")
+def store(built_home):
+    """Some items are delisted and one isn't out yet. The ranker reads few, so that quotas have to search again."""
+    built = Recommender.load(built_home.root)
+    log = built.log
+    available, published = np.arange(len(log.items)) % 9 > 0, log.catalogue.published.copy()
+    published[log.popularity == 0] = log.end + 1000
+    snapshot = with_catalogue(built.snapshot, available=available, published=published)
+    return Recommender(with_ranker(built.bundle, 0.5, candidates=30), snapshot)
+
+
+def eligible_ids(store, rules, seen):
+    """The slow, obvious version."""
+    log, catalogue = store.log, store.log.catalogue
+    return {
+        item_id
+        for row, (item_id, tags) in enumerate(
+            zip(log.items.ids.to_pylist(), catalogue.categories.to_pylist(), strict=True)
+        )
+        if catalogue.available[row]
+        and (catalogue.published[row] <= log.end or log.popularity[row])
+        and item_id not in {*seen, *rules.deny}
+        and (rules.allow is None or item_id in rules.allow)
+        and (rules.categories is None or {*tags} & {*rules.categories})
+    }
+
+
+def check(store, answer, k, rules, seen):
+    def by_interest(item_ids):
+        return Counter(store.shelf.interests[store.log.items.rows(item_ids)])
+
+    def most(item_ids):
+        return sum(min(count, rules.per_interest or k) for count in by_interest(item_ids).values())
+
+    def tail(item_ids):
+        return [name for name in item_ids if not store.shelf.head[store.row_of(name)]]
+
+    eligible, listed, scores = eligible_ids(store, rules, seen), answer.item_ids, [item.score for item in answer.items]
+    assert set(listed) <= eligible
+    assert len(listed) == len(set(listed)) == min(k, most(eligible))
+    assert max(by_interest(listed).values(), default=0) <= (rules.per_interest or k)
+    assert np.isfinite(scores).all()
+    assert scores == sorted(scores, reverse=True)
+    if rules.per_interest is None:
+        wanted = ceil(Fraction(str(rules.long_tail)) * min(k, len(store.log.items)))
+        assert len(tail(listed)) >= min(wanted, len(tail(eligible)))
+
+
+def some_ids(store, most):
+    return st.lists(st.sampled_from([*store.log.items.ids.to_pylist(), "no-such-item"]), max_size=most)
+
+
+def some_rules(store):
+    tags = sorted(set(store.log.catalogue.categories.flatten().to_pylist()))
+    return st.builds(
+        Rules,
+        repeats=st.booleans(),
+        allow=st.none() | some_ids(store, 60),
+        deny=some_ids(store, 60),
+        categories=st.none() | st.lists(st.sampled_from(tags), max_size=4),
+        per_interest=st.none() | st.integers(1, 6),
+        long_tail=st.sampled_from([0, 0, 0.1, 0.3, 0.7, 1]),
+    )
+
+
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@given(data=st.data(), k=st.sampled_from([1, 3, 10, 40, 210, 1000]), stage=st.sampled_from(["retrieval", "ranking"]))
+def test_a_list_obeys_its_rules_and_is_as_long_as_they_let_it_be(store, data, k, stage):
+    rules = data.draw(some_rules(store))
+    users = st.sampled_from([None, "stranger", *active_users(store.log, 20)])
+    visits = data.draw(st.lists(st.builds(Visit.of, users, some_ids(store, 8)), min_size=1, max_size=3))
+    for visit, answer in zip(visits, store.recommend_many(visits, k, rules, stage), strict=True):
+        seen = [*history_of(store.log, visit.user_id), *visit.history]
+        check(store, answer, k, rules, [] if rules.repeats else seen)
+        assert answer.fallback == ({*seen} <= {"no-such-item"})
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(data=st.data(), k=st.sampled_from([1, 10, 1000]))
+def test_similar_items_obey_the_same_rules(store, data, k):
+    rules, item_id = data.draw(some_rules(store)), data.draw(st.sampled_from(store.log.items.ids.to_pylist()))
+    check(store, store.similar(item_id, k, **dict(rules)), k, rules, [item_id])
+
+
+def test_a_history_longer_than_any_model_reads_is_left_out_whole(store):
+    history = store.log.items.ids.to_pylist()[:200]
+    check(store, store.recommend(history=history, k=100), 100, Rules(), history)
+
+
+def test_a_cap_keeps_the_best_of_each_interest_in_order(store):
+    for user_id in active_users(store.log, 10):
+        plain = store.recommend(user_id, 30).items
+        firsts = list({item.interest: None for item in plain})
+        best = [next(item.item_id for item in plain if item.interest == interest) for interest in firsts]
+        assert store.recommend(user_id, len(best), per_interest=1).item_ids == best
+
+
+def test_the_dial_moves_lists_towards_the_tail(store):
+    def popularity(dial):
+        lists = store.export(10, long_tail=dial).read_next_batch()
+        return store.log.popularity[store.log.items.rows(lists["item_id"].to_pylist())].mean()
+
+    assert store.shelf.head[store.shelf.eligible].mean() == pytest.approx(0.2, abs=0.03)
+    assert popularity(0) > popularity(0.8) > popularity(1)
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"per_interest": 0}, 'Bad rule "per_interest"'),
+        ({"long_tail": float("nan")}, 'Bad rule "long_tail"'),
+        ({"deny": "app-1"}, "valid list"),
+        ({"category": ["Puzzle"]}, "The rules are .*categories"),
+        ({"categories": ["puzle"]}, "Did you mean 'Puzzle'"),
+        ({"stage": "rerank"}, '"retrieval" or "ranking"'),
+        ({"k": 0}, "at least 1"),
+        ({"history": "app-1"}, "a list of item ids"),
+    ],
+)
+def test_a_mistake_is_named(store, rules, message):
+    with pytest.raises(RecsysError, match=message):
+        store.recommend("anyone", **rules)

@@ -1,0 +1,67 @@
+"""A built home's model and snapshot, with one thing changed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_assets.dataset.log import NO_TIME, Catalogue
+from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.home import Pointer
+
+
+def with_ranker(bundle, share, **settings):
+    ranker = replace(bundle.pcr_ca, share=share, settings=bundle.pcr_ca.settings.model_copy(update=settings))
+    return replace(bundle, pcr_ca=ranker)
+
+
+def with_catalogue(snapshot, **columns):
+    return replace(snapshot, log=replace(snapshot.log, catalogue=replace(snapshot.log.catalogue, **columns)))
+
+
+def delisting(snapshot, item_ids):
+    available = snapshot.log.catalogue.available.copy()
+    available[snapshot.log.items.rows(item_ids)] = False
+    return with_catalogue(snapshot, available=available)
+
+
+def with_new_item(snapshot, item_id, title, like):
+    """It has another item's text and categories, and no events."""
+    old, texts = snapshot.log.catalogue, snapshot.texts
+    [row], [text_row] = old.items.rows([like]), texts.items.rows([like])
+    catalogue = Catalogue(
+        Vocabulary.of([*old.items.ids.to_pylist(), item_id]),
+        pa.array([*old.titles.to_pylist(), title]),
+        pa.concat_arrays([old.categories, old.categories.slice(row, 1)]),
+        np.append(old.published, NO_TIME),
+        np.append(old.available, True),
+        np.vstack([old.tokens, old.tokens[row]]),
+    )
+    vectors = np.vstack([texts.vectors, texts.vectors[text_row]])
+    texts = replace(texts, items=Vocabulary.of([*texts.items.ids.to_pylist(), item_id]), vectors=vectors)
+    return replace(snapshot, log=replace(snapshot.log, catalogue=catalogue), texts=texts)
+
+
+def with_events(snapshot, user_id, item_ids):
+    """As if the user had chosen these items just before the last load."""
+    log, histories = snapshot.log, snapshot.log.histories
+    [user] = log.users.rows([user_id])
+    end, lengths = histories.offsets[user + 1], histories.lengths.copy()
+    lengths[user] += len(item_ids)
+    values = np.insert(histories.values, end, log.items.rows(item_ids))
+    times = np.insert(histories.times, end, [log.end - 1] * len(item_ids))
+    return replace(snapshot, log=replace(log, histories=Sequences.of_lengths(lengths, values, times)))
+
+
+def publish(home, snapshot, version="changed"):
+    home.store("snapshot", version, snapshot)
+    home.point("snapshot", Pointer(version))
+
+
+def active_users(log, count):
+    return log.users.names(np.flatnonzero(log.histories.lengths >= 3)[:count])
+
+
+def history_of(log, user_id):
+    return log.items.names(log.histories.take(log.users.rows([user_id])).values)
