@@ -1,37 +1,89 @@
 """Commands that ask the champion."""
 
 import json
+import os
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from recsys_assets.cli import options
 
 if TYPE_CHECKING:
+    from recsys_assets.recommender.answers import Recommendations
     from recsys_assets.recommender.api import Recommender
     from recsys_assets.recommender.stages import Stage
+
+
+def _ids(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _rules(command: Callable[..., None]) -> Callable[..., None]:
+    """Options named as the fields of `Rules`."""
+    rules = [
+        click.option("--repeats", is_flag=True, help="Let items from the history come back."),
+        click.option("--allow", metavar="ID,ID", callback=_ids, help="Only these items."),
+        click.option("--deny", metavar="ID,ID", callback=_ids, default="", show_default=False, help="None of these."),
+        click.option(
+            "--category",
+            "categories",
+            metavar="NAME",
+            multiple=True,
+            callback=lambda _context, _option, names: names or None,
+            help="Only items in this category. May be repeated.",
+        ),
+        click.option("--per-interest", type=click.IntRange(min=1), help="At most this many items of one interest."),
+        click.option(
+            "--long-tail",
+            type=click.FloatRange(0, 1),
+            default=0.0,
+            help="The least share of items from outside the most popular fifth.",
+        ),
+    ]
+    for rule in reversed(rules):
+        command = rule(command)
+    return command
 
 
 @click.command()
 @click.argument("user", required=False)
 @options.home
-@click.option("--history", metavar="ID,ID", help="Item ids, oldest first, in place of a user.")
+@click.option("--history", metavar="ID,ID", callback=_ids, help="Item ids, oldest first: alone, or USER's latest.")
 @options.k
 @options.as_json
-def recommend(user: str | None, home: str | None, history: str | None, k: int, as_json: bool) -> None:
+@_rules
+def recommend(
+    user: str | None, home: str | None, history: list[str] | None, k: int, as_json: bool, **rules: Any
+) -> None:
     """One list, for a user or for an anonymous history."""
-    from recsys_assets.reports.text import list_lines, printable
+    if user is None and history is None:
+        raise click.UsageError("Give USER, --history or both.")
+    _print(_champion(home).recommend(user, k, history=history, **rules), as_json)
 
-    if (user is None) == (history is None):
-        raise click.UsageError("Give either USER or --history.")
-    answer = _champion(home).recommend(user, k, history=None if history is None else history.split(","))
-    if answer.unknown_items:
-        click.echo(printable(f"Skipped unknown items: {', '.join(answer.unknown_items)}"), err=True)
-    if answer.fallback:
-        click.echo("There is no history to go by, so these are recent popular items.", err=True)
-    click.echo(json.dumps(asdict(answer)) if as_json else "\n".join(list_lines(answer.items)))
+
+@click.command()
+@click.argument("item")
+@options.home
+@options.k
+@options.as_json
+@_rules
+def similar(item: str, home: str | None, k: int, as_json: bool, **rules: Any) -> None:
+    """The items most like one, by who chooses them and by their text."""
+    _print(_champion(home).similar(item, k, **rules), as_json)
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True)
+@options.home
+@options.k
+@options.as_json
+@_rules
+def search(words: tuple[str, ...], home: str | None, k: int, as_json: bool, **rules: Any) -> None:
+    """The items whose text is closest in meaning to some words."""
+    _print(_champion(home).search(" ".join(words), k, **rules), as_json)
 
 
 @click.command()
@@ -39,12 +91,13 @@ def recommend(user: str | None, home: str | None, history: str | None, k: int, a
 @options.out
 @options.k
 @click.option("--stage", type=click.Choice(["retrieval", "ranking"]), default="ranking", help="The last stage to run.")
-def export(home: str | None, out: Path, k: int, stage: "Stage") -> None:
+@_rules
+def export(home: str | None, out: Path, k: int, stage: "Stage", **rules: Any) -> None:
     """Write every user's list: user_id, item_id, rank, score."""
     from recsys_assets.ingest.write import check_out, write_table
 
     check_out(out)
-    click.echo(f"Wrote {write_table(_champion(home).export(k, stage), out):,} rows to {out}", err=True)
+    click.echo(f"Wrote {write_table(_champion(home).export(k, stage, **rules), out):,} rows to {out}", err=True)
 
 
 @click.command()
@@ -68,6 +121,29 @@ def score(file: str, home: str | None, out: Path) -> None:
     click.echo(f"Wrote {write_table(table.append_column('score', [scores]), out):,} rows to {out}", err=True)
 
 
+@click.command()
+@options.home
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
+@click.option("--host", default="127.0.0.1", help="Any address but loopback needs $RECSYS_TOKEN, or --no-token.")
+@click.option("--no-token", is_flag=True, help="Answer anyone who can reach the port.")
+@options.assignments
+def serve(home: str | None, port: int, host: str, no_token: bool, assignments: tuple[str, ...]) -> None:
+    """Answer over HTTP, with an explorer page. It follows the champion and the snapshot as they change.
+
+    Here --set holds only while the server runs.
+    """
+    from recsys_assets.home import Home
+    from recsys_assets.serving.guard import TOKEN_VARIABLE, Access
+    from recsys_assets.settings.file import parse_assignments, read_settings
+
+    place, access = Home(home), Access.on(host, os.environ.get(TOKEN_VARIABLE), no_token)
+    settings = read_settings(place.settings_file, parse_assignments(assignments))[0]
+
+    from recsys_assets.serving.server import serve
+
+    serve(place, settings, host, port, access)
+
+
 def _champion(home: str | None) -> "Recommender":
     from recsys_assets.recommender.api import Recommender
     from recsys_assets.reports.text import SIMULATED
@@ -78,4 +154,17 @@ def _champion(home: str | None) -> "Recommender":
     return recommender
 
 
-COMMANDS = [recommend, export, score]
+def _print(answer: "Recommendations", as_json: bool) -> None:
+    from recsys_assets.reports.text import list_lines, printable
+
+    if answer.unknown_items:
+        click.echo(printable(f"Skipped unknown items: {', '.join(answer.unknown_items)}"), err=True)
+    if not answer.items:
+        click.echo("No item is eligible: all are seen, delisted or ruled out.", err=True)
+    elif answer.fallback:
+        click.echo("There is no history to go by, so these are recent popular items.", err=True)
+    for line in [json.dumps(asdict(answer))] if as_json else list_lines(answer.items):
+        click.echo(line)
+
+
+COMMANDS = [recommend, similar, search, export, score, serve]

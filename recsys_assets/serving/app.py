@@ -1,0 +1,123 @@
+"""The HTTP interface."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from recsys_assets.errors import RecsysError
+from recsys_assets.recommender.answers import Recommendations
+from recsys_assets.recommender.rules import Rules
+from recsys_assets.recommender.visits import Visit
+from recsys_assets.reports.arms import CHALLENGER, CHAMPION
+from recsys_assets.serving import schemas
+from recsys_assets.serving.batching import Batcher
+from recsys_assets.serving.experiment import ListLog, assign
+from recsys_assets.serving.exploring import add_explorer
+from recsys_assets.serving.following import Following
+from recsys_assets.serving.guard import Access, Guard, Load, refuse
+from recsys_assets.serving.monitoring import Measured, Metrics
+
+
+def create_app(models: Following, access: Access) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with models.running():
+            yield
+
+    settings, batcher, metrics = models.settings.serving, Batcher(), Metrics()
+    load, list_log = Load(settings.most_waiting), ListLog(models.home.root / "served") if settings.log_lists else None
+    app = FastAPI(
+        title="recsys-assets",
+        version=version("recsys-assets"),
+        lifespan=lifespan,
+        redoc_url=None,
+        max_body_size=schemas.MOST_BYTES,
+        responses={"4XX": {"model": schemas.Refusal, "description": "The cause, and the way out."}},
+        exception_handlers={RecsysError: _mistake, RequestValidationError: _malformed},
+    )
+    app.add_middleware(Guard, access=access, load=load)
+    app.add_middleware(Measured, metrics=metrics)
+
+    async def served(visitor: schemas.Visitor, k: int, rules: Rules, response: Response) -> Recommendations:
+        visit = Visit.of(visitor.user_id, visitor.history)
+        given = assign(models.arms, visit.user_id, settings.challenger_share)
+        answer = await batcher.recommend(given.recommender, visit, k, rules)
+        response.headers.update({"X-Request-Id": given.request_id, "X-Arm": given.arm})
+        metrics.lists.labels(given.arm, str(answer.fallback).lower()).inc()
+        if list_log and visit.user_id:
+            list_log.write(visit.user_id, given.request_id, answer.item_ids)
+        return answer
+
+    @app.post("/recommend")
+    async def recommend(asked: schemas.RecommendRequest, response: Response) -> Recommendations:
+        """A list for a user, for an anonymous history, or for a user with their latest items."""
+        return await served(asked, asked.k, asked.rules, response)
+
+    @app.post("/rerank")
+    async def rerank(asked: schemas.RerankRequest, response: Response) -> Recommendations:
+        """Your own candidates, best first. Seen ones stay; delisted, unpublished and unknown ones don't."""
+        return await served(asked, len(asked.candidates), Rules.among(asked.candidates), response)
+
+    @app.post("/score")
+    async def score(asked: schemas.ScoreRequest) -> schemas.Scores:
+        """The ranker's score for each item."""
+        model = assign(models.arms, asked.user_id, settings.challenger_share).recommender
+        scores = await batcher.run(model.score_items, asked.user_id, asked.item_ids)
+        unknown = model.unknown(asked.item_ids)
+        return schemas.Scores(model.version, scores.tolist(), model.stages.pcr_ca.on_impressions, unknown)
+
+    @app.post("/similar")
+    async def similar(asked: schemas.SimilarRequest) -> Recommendations:
+        """The items most like one."""
+        return await batcher.run(partial(models.arms[CHAMPION].similar, asked.item_id, asked.k, **dict(asked.rules)))
+
+    @app.post("/search")
+    def search(asked: schemas.SearchRequest) -> Recommendations:  # in a thread of its own: loading the model is slow
+        """The items whose text is closest in meaning to the query. The first call loads the text model."""
+        return models.arms[CHAMPION].search(asked.query, asked.k, **dict(asked.rules))
+
+    def failing() -> dict[str, bool]:
+        return models.failing | {"list_log": bool(list_log and list_log.failing)}
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        """What is being served. The status is 200 as long as lists can be given, whatever else is failing."""
+        arms = models.arms
+        return schemas.Health(
+            arms[CHAMPION].version,
+            arms[CHALLENGER].version if CHALLENGER in arms else None,
+            models.snapshot_version,
+            [part for part, fails in failing().items() if fails],
+            arms[CHAMPION].snapshot.simulated,
+        )
+
+    @app.get("/ready", responses={503: {"model": schemas.Health, "description": "No room for more requests."}})
+    async def ready(response: Response) -> schemas.Health:
+        """Whether to send traffic here. The port opens only once the model is warm."""
+        response.status_code = 503 if load.full else 200
+        return await health()
+
+    @app.get("/metrics", response_class=Response)
+    async def prometheus() -> Response:
+        """In Prometheus's text format."""
+        versions = {arm: model.version for arm, model in models.arms.items()}
+        return Response(metrics.text(versions, failing()), media_type=CONTENT_TYPE_LATEST)
+
+    add_explorer(app, models, batcher)
+    return app
+
+
+async def _mistake(_: Request, error: RecsysError) -> Response:
+    return refuse(422, str(error))
+
+
+async def _malformed(request: Request, error: RequestValidationError) -> Response:
+    if "json" not in request.headers.get("content-type", ""):
+        return refuse(415, "Send a JSON object, with the header Content-Type: application/json.")
+    problems = [f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in error.errors()[:5]]
+    return refuse(422, f"{' '.join(problems).replace('tuple', 'list')} The fields are at /docs.")

@@ -1,0 +1,47 @@
+"""Requests that arrive while the model is busy are answered together, which costs far less for each."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from recsys_assets.recommender.answers import Recommendations
+from recsys_assets.recommender.api import Recommender
+from recsys_assets.recommender.rules import Rules
+from recsys_assets.recommender.visits import Visit
+
+T = TypeVar("T")
+_Alike = tuple[Recommender, int, Rules]
+_Batch = list[tuple[Visit, asyncio.Future[Recommendations]]]
+
+
+class Batcher:
+    """Nothing waits for a batch to fill: a lone request starts at once."""
+
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "model")  # more would only take turns with the GIL
+        self._waiting: dict[_Alike, _Batch] = {}
+        self._draining: asyncio.Task[None] | None = None
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(self._worker.submit(work, *arguments))
+
+    async def recommend(self, recommender: Recommender, visit: Visit, k: int, rules: Rules) -> Recommendations:
+        answer: asyncio.Future[Recommendations] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault((recommender, k, rules), []).append((visit, answer))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await asyncio.shield(answer)  # a caller who leaves must not cancel a place in the batch
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            recommender, k, rules = oldest = next(iter(self._waiting))
+            visits, futures = zip(*self._waiting.pop(oldest), strict=True)
+            try:
+                answers = await self.run(recommender.recommend_many, visits, k, rules)
+            except Exception as error:
+                for future in futures:
+                    future.set_exception(error)
+            else:
+                for future, answer in zip(futures, answers, strict=True):
+                    future.set_result(answer)
