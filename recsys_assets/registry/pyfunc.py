@@ -1,35 +1,53 @@
 """The MLflow model. MLflow copies this file into each version and runs it on load, so nothing is pickled."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import mlflow.models
-import mlflow.pyfunc
 import pandas as pd
 import pyarrow as pa
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.model import PythonModel
 
 from recsys_assets import storage
+from recsys_assets.errors import RecsysError
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
-from recsys_assets.recommender.stages import Stage
+from recsys_assets.recommender.rules import Rules
+from recsys_assets.recommender.visits import Visit
+from recsys_assets.registry.packaging import LISTS, UNSET
 
 
-class RecommenderModel(mlflow.pyfunc.PythonModel):
+class RecommenderModel(PythonModel):
     def load_context(self, context: Any) -> None:
         self.name = context.model_config["name"]
         self.recommender = Recommender(storage.load(Bundle, Path(context.artifacts["bundle"])))
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        if self.name == "pcr_ca":
-            return pd.DataFrame({"score": self.recommender.score(pa.Table.from_pandas(model_input))})
-        stage: Stage = "retrieval" if self.name == "uic" else "ranking"
-        rows = [
-            {"user_id": user_id, "rank": rank, **asdict(item)}
-            for user_id in model_input["user_id"]
-            for rank, item in enumerate(self.recommender.recommend(user_id, (params or {})["k"], stage=stage).items, 1)
+        try:
+            if self.name == "pcr_ca":
+                return pd.DataFrame({"score": self.recommender.score(pa.Table.from_pandas(model_input))})
+            return self._lists(model_input, **(params or {}))
+        except RecsysError as error:  # MLflow's server answers any other kind with a traceback
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    def _lists(self, asked: pd.DataFrame, k: int = 10, **params: Any) -> pd.DataFrame:
+        if not {"user_id", "history"} & set(asked.columns):
+            raise RecsysError("Give a column user_id, a column history, or both.")
+        if "user_id" in asked:  # MLflow makes one row of {"user_id": ["a", "b"]}
+            asked = asked.explode("user_id")
+        rows = asked.astype(object).where(asked.notna(), None).to_dict("records")
+        visits = [Visit.of(row.get("user_id"), row.get("history")) for row in rows]
+        rules = Rules.of(**{name: value for name, value in params.items() if value != UNSET[name][1]})
+        answers = self.recommender.recommend_many(visits, k, rules, "retrieval" if self.name == "uic" else "ranking")
+        listed = [
+            {"row": row, "user_id": visit.user_id, "rank": rank, "fallback": answer.fallback, **vars(item)}
+            for row, (visit, answer) in enumerate(zip(visits, answers, strict=True))
+            for rank, item in enumerate(answer.items, 1)
         ]
-        return pd.DataFrame(rows, columns=["user_id", "item_id", "rank", "score", "title", "interest"])
+        # As objects, since pandas would turn a missing text into NaN, which isn't JSON.
+        kinds = {column.name: column.type.to_numpy() for column in LISTS if column.type.name != "string"}
+        return pd.DataFrame(listed, columns=LISTS.input_names(), dtype=object).astype(kinds)
 
 
 mlflow.models.set_model(RecommenderModel())
