@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: install demo ui test lint pins
+.PHONY: install demo ui test lint docs pins
 
 install: $(VENV)/installed
 
@@ -26,6 +26,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m recsys_assets.settings.manual > docs/settings.md
 
 # Pin what is installed now. A build's local suffix, such as torch's +cpu, is not on every index.
 pins:

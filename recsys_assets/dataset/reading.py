@@ -18,28 +18,28 @@ def read_log(db: duckdb.DuckDBPyConnection, label: str = "any", before: int | No
     """Read the events before a time, or all. `label` is the event type that makes an impression a positive."""
     if label != "any" and before is None:
         _require_label(db, label)
-    [(first, last)] = db.sql(
-        f"select {_seconds('min(timestamp)')}, {_seconds('max(timestamp)')} from events"
-    ).fetchall()
+    span = db.sql(f"select {_seconds('min(timestamp)')}, {_seconds('max(timestamp)')} from events")
+    [(first, last)] = span.fetchall()
     timed = first != last
     # Undated events in a dated log are old history.
     time = f"coalesce({_seconds('timestamp')}, {first - 1})" if timed else f"hash(user_id, item_id) % {_RANDOM_SPAN}"
     end = before if before is not None else (last + 1 if timed else _RANDOM_SPAN)
-    db.execute(
-        f"create or replace temp view known as from (select *, ({time})::bigint as time from events) where time < {end:d}"
-    )
+    db.execute(f"""
+        create or replace temp view known as
+        from (select *, ({time})::bigint as time from events) where time < {end:d}""")
     for kind in ("user", "item"):
         db.execute(f"""
             create or replace temp table {kind}_rows as
             select {kind}_id, (row_number() over (order by {kind}_id) - 1)::int as {kind}_row
             from (select {kind}_id from known union select {kind}_id from {kind}s)""")
-    db.execute(
-        "create or replace temp view numbered as from known join user_rows using (user_id) join item_rows using (item_id)"
-    )
+    db.execute("""
+        create or replace temp view numbered as
+        from known join user_rows using (user_id) join item_rows using (item_id)""")
 
     users = db.sql("from user_rows left join users using (user_id) order by user_row").to_arrow_table()
     engagements = db.sql("""
-        select user_row, item_row, min(time) as time from numbered where engaged group by user_row, item_row, user_id, item_id
+        select user_row, item_row, min(time) as time from numbered where engaged
+        group by user_row, item_row, user_id, item_id
         order by user_row, time, hash(item_id, user_id)""").to_arrow_table()
     return Log(
         catalogue=_read_catalogue(db, timed),
@@ -114,7 +114,8 @@ def _read_impressions(db: duckdb.DuckDBPyConnection, label: str, users: int) -> 
                 engaged and $label in ('any', event) as positive
             from numbered where {shown > 0} and (event = 'impression' or engaged and request_id is not null)
             union all
-            select user_row, item_row, {"shown_time, shown_request" if credited else "time, null"}, features, false, positive
+            select user_row, item_row, {"shown_time, shown_request" if credited else "time, null"},
+                features, false, positive
             from loose where {shown > 0} and {"shown_time is not null" if credited else "true"})
         select user_row, item_row, min(time) as time, coalesce(bool_or(positive), false) as clicked,
             (hash(request) % 4294967296)::uinteger as request,

@@ -21,7 +21,7 @@ class Sequences:
     @classmethod
     def of_lengths(cls, lengths: np.ndarray, values: np.ndarray, times: np.ndarray) -> "Sequences":
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        return cls(offsets, np.require(values, np.int32, "CW"), np.require(times, np.int64, "CW"))
+        return cls(offsets, np.require(values, np.int32, ["C", "W"]), np.require(times, np.int64, ["C", "W"]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,5 +1,6 @@
 """Outside ids as row numbers."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,11 @@ class Vocabulary:
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.ids.to_pylist())}
+
+    @cached_property
+    def digests(self) -> "Vocabulary":
+        """The same rows under one-way names."""
+        return Vocabulary.of(hashlib.blake2b(name.encode(), digest_size=8).hexdigest() for name in self.ids.to_pylist())
 
     def rows(self, ids: "Iterable[str] | Vocabulary") -> np.ndarray:
         """Each id's row here, or `UNKNOWN`."""

@@ -1,13 +1,17 @@
-"""Labelled groups to learn from: real impressions, or else engagements among sampled items."""
+"""Labelled groups to learn from: real impressions, or else engagements among sampled items.
+
+Either source gives an `epoch` of training batches, and batches to be `checked` against. With a time `since`, an
+epoch has the rows from then on, and a few times as many older ones.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import Queries
 from recsys_assets.dataset.sequences import Sequences, ranges
-from recsys_assets.dataset.splits import Cases
+from recsys_assets.dataset.splits import Cases, Dataset
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows, like_lengths
 from recsys_assets.settings.models import RankingSettings
@@ -15,8 +19,12 @@ from recsys_assets.settings.models import RankingSettings
 Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 """Draws [queries, n] items that retrieval would offer."""
 
-_FEWEST_STEPS = 50
-_POSITIVES, _POPULAR, _UNIFORM, _PROPOSED = 3, 9, 2, 2
+_FEWEST_STEPS = 30
+_FEWEST_GROUPS = 8
+_REPLAY = 1.0
+_GROUPS_CHECKED = 8192
+_GROUPS_AT_ONCE = 128
+_POSITIVES, _POPULAR, _UNIFORM, _PROPOSED = 4, 9, 1, 2
 _NEAR_IN_TIME = 0.02  # as a share of all engagements
 
 
@@ -27,52 +35,71 @@ class Examples:
     real: np.ndarray  # bool [groups, candidates]; false for padding
 
 
-def impression_rows(log: Log) -> Rows:
-    shown = log.impressions.shown
-    return Rows(log, shown.owners, shown.values, shown.times, log.impressions.tokens)
+class Shown:
+    def __init__(
+        self, dataset: Dataset, since: int | None, settings: RankingSettings, rng: np.random.Generator
+    ) -> None:
+        self.log, self.settings, self.rng = dataset.log, settings, rng
+        shown = self.log.impressions.shown
+        self.rows = rows = Rows(self.log, shown.owners, shown.values, shown.times, self.log.impressions.tokens)
+        times = rows.times[rows.starts + rows.sizes - 1]
+        usable = times < dataset.validation_start
+        fresh = usable if since is None else usable & (times >= since)
+        self.fresh, self.old = np.flatnonzero(fresh), np.flatnonzero(usable & ~fresh)
+        # A live dataset has no validation stretch. Its newest rows still tell the click rate.
+        checked = rng.permutation(np.flatnonzero(fresh if usable.all() else ~usable))[:_GROUPS_CHECKED]
+        batches = like_lengths(rows.lengths[checked], _GROUPS_AT_ONCE, rng)
+        self.checked = [self._examples(checked[batch]) for batch in batches]
+
+    def epoch(self) -> Iterator[Examples]:
+        replayed = self.rng.permutation(self.old)[: max(round(_REPLAY * len(self.fresh)), _FEWEST_GROUPS)]
+        chosen = np.concatenate([self.fresh, replayed])
+        for batch in _steps(self.rows.lengths[chosen], self.settings, self.rng):
+            examples = self._examples(chosen[batch])
+            tokens = examples.groups.tokens
+            kept = self.rng.random((len(batch), 1, tokens.shape[2])) < 0.5  # a request may come without its features
+            yield replace(examples, groups=replace(examples.groups, tokens=tokens * kept))
+
+    def _examples(self, chosen: np.ndarray) -> Examples:
+        groups, places = self.rows.take(chosen)
+        return Examples(groups, take_known(self.log.impressions.clicked, places), places != UNKNOWN)
 
 
-def shown_examples(
-    rows: Rows, chosen: np.ndarray, settings: RankingSettings, rng: np.random.Generator
-) -> Iterator[Examples]:
-    lengths = rows.lengths[chosen].clip(max=settings.history)
-    for batch in like_lengths(lengths, _groups_in_a_step(len(chosen), settings), rng):
-        groups, places = rows.take(chosen[batch], settings.history)
-        # A request may come without its features.
-        groups = replace(groups, tokens=groups.tokens * (rng.random((len(batch), 1, groups.tokens.shape[2])) < 0.5))
-        yield Examples(groups, take_known(rows.log.impressions.clicked, places), places != UNKNOWN)
-
-
-class Sampler:
+class Sampled:
     """Most negatives are what others engaged with at about that time, so that popularity alone can't tell them."""
 
-    def __init__(self, log: Log, propose: Propose, settings: RankingSettings, rng: np.random.Generator) -> None:
-        self.log, self.propose, self.settings, self.rng = log, propose, settings, rng
-        histories = log.histories
+    def __init__(
+        self, dataset: Dataset, since: int | None, propose: Propose, settings: RankingSettings, rng: np.random.Generator
+    ) -> None:
+        self.log, self.propose, self.settings, self.rng = dataset.training, propose, settings, rng
+        histories = self.log.histories
         self.owners = histories.owners
         order = np.argsort(histories.times, kind="stable")
         self.by_time, self.times = histories.values[order], histories.times[order]
-        chances = histories.lengths[self.owners] ** -0.5
-        chances[histories.offsets[:-1][histories.lengths > 0]] *= 0.05  # an empty history says little
-        self.chances = chances / chances.sum()
+        draws = histories.lengths[self.owners] ** -0.25
+        draws[histories.offsets[:-1][histories.lengths > 0]] *= 0.05  # an empty history says little
+        draws *= min(len(draws) / _POSITIVES, settings.sampled_rows / GROUP_SIZE) / draws.sum()
+        if since is not None:
+            fresh = histories.times >= since
+            draws *= np.where(fresh, 1, _REPLAY * max(fresh.mean(), 0.001))
+        self.count, self.chances = max(_FEWEST_GROUPS, round(draws.sum())), draws / draws.sum()
+        self.checked = list(self.of_cases(dataset.validation))
 
     def epoch(self) -> Iterator[Examples]:
-        histories, settings = self.log.histories, self.settings
-        count = max(1, min(len(self.owners) // _POSITIVES, settings.sampled_rows // GROUP_SIZE))
-        places = self.rng.choice(len(self.owners), count, p=self.chances)
+        histories = self.log.histories
+        places = self.rng.choice(len(self.owners), self.count, p=self.chances)
         lengths = places - histories.offsets[self.owners[places]]
-        for batch in like_lengths(lengths.clip(max=settings.history), _groups_in_a_step(count, settings), self.rng):
+        for batch in _steps(lengths, self.settings, self.rng):
             users, ends = self.owners[places[batch]], places[batch]
             past = ranges(ends - lengths[batch], lengths[batch])
             given = Sequences.of_lengths(lengths[batch], histories.values[past], histories.times[past])
             ahead = ends[:, None] + np.arange(_POSITIVES)
-            positives = take_known(
-                histories.values, np.where(ahead < histories.offsets[users + 1, None], ahead, UNKNOWN), UNKNOWN
-            )
-            yield self._among_negatives(Queries(given, users, histories.times[ends]), positives, histories.take(users))
+            ahead[ahead >= histories.offsets[users + 1, None]] = UNKNOWN
+            queries = Queries(given, users, histories.times[ends])
+            yield self._among_negatives(queries, take_known(histories.values, ahead, UNKNOWN), histories.take(users))
 
     def of_cases(self, cases: Cases) -> Iterator[Examples]:
-        for rows in cases.queries.batches(128):
+        for rows in cases.queries.batches(_GROUPS_AT_ONCE):
             part = cases.take(rows)
             positives = part.truth.recent(np.arange(len(part)), part.truth.lengths.clip(max=_POSITIVES), _POSITIVES)[0]
             queries = replace(part.queries, now=part.truth.first_times(0))
@@ -87,9 +114,10 @@ class Sampler:
         negatives = np.hstack([self.by_time[near], uniform, self.propose(queries, _PROPOSED, rng)])
         items = np.hstack([positives, np.where(engaged.contains(negatives), UNKNOWN, negatives)]).astype(np.int32)
         labels = np.broadcast_to(np.arange(items.shape[1]) < positives.shape[1], items.shape)
-        return Examples(Groups.of_queries(self.log, queries, items, self.settings.history), labels, items != UNKNOWN)
+        return Examples(Groups.of_queries(self.log, queries, items), labels, items != UNKNOWN)
 
 
-def _groups_in_a_step(groups: int, settings: RankingSettings) -> int:
+def _steps(lengths: np.ndarray, settings: RankingSettings, rng: np.random.Generator) -> list[np.ndarray]:
     """A small log gets smaller steps, or it would hardly be trained."""
-    return max(min(groups // _FEWEST_STEPS, settings.batch_size // GROUP_SIZE), 2)
+    size = min(max(len(lengths) // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
+    return like_lengths(lengths.clip(max=settings.history), size, rng)

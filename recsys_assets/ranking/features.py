@@ -1,97 +1,163 @@
-"""A row's counters, as of the last refresh before it. None can see the row's own label, or anything later."""
+"""A row's features, as of the last refresh before it. None can see the row's own label, or anything later."""
 
-import numba
+from dataclasses import dataclass
+
 import numpy as np
+import torch
+from torch.nn import functional
 
+from recsys_assets.content.basis import TextBasis
 from recsys_assets.dataset.log import DAY, NO_TIME, Log
 from recsys_assets.dataset.tokens import BUCKETS
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.ranking import tallies
 from recsys_assets.ranking.groups import Groups
+from recsys_assets.ranking.tallies import Past
 
 IMPRESSION_WINDOW = 7 * DAY
 """Older impressions are not read, so a snapshot needn't keep them."""
+WIDTH = 50
 
 _WINDOWS = np.array([0, DAY // 4, DAY, IMPRESSION_WINDOW])
-_AGE_KNOTS = np.log(3600 * np.array([0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 72, 240, 1000, 8000, 80_000], np.float32))
-_WAVES = np.array([1, 2], np.float32) * 2 * np.pi / DAY
-_PRIOR = 5.0  # impressions' worth of the overall rate in a smoothed rate
-WIDTH = 48
+_AGE_KNOTS = np.log1p([0, 0.25, 0.6, 1.5, 3, 6, 12, 24, 48, 150, 1000, 8000, 80_000], dtype=np.float32)  # hours
+_WAVES = np.array([1, 2], np.float32) * np.float32(2 * np.pi / DAY)
+_TYPICAL_RATE, _PRIOR = 0.1, 5  # a smoothed rate starts from this many impressions at the typical one
+_TEXTS_COMPARED = 50
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What is usual, against which a user's taste stands out. It is fixed at training, like a weight."""
+
+    basis: TextBasis
+    token_shares: np.ndarray  # [BUCKETS]: of all engagements
+
+    @classmethod
+    def of(cls, log: Log, text: np.ndarray) -> "Reference":
+        tokens = log.catalogue.tokens
+        counts = np.bincount(tokens.ravel(), np.repeat(log.popularity, tokens.shape[1]), BUCKETS)
+        return cls(TextBasis.of(text), (counts / len(log.histories.values)).astype(np.float32))
 
 
 class Features:
-    def __init__(self, log: Log) -> None:
-        self.log = log
-        impressions, count = log.impressions, len(log.items)
-        self.shown = impressions.shown.transposed(count)
-        self.clicked = impressions.shown.where(impressions.clicked).transposed(count)
+    def __init__(self, log: Log, reference: Reference, text: np.ndarray) -> None:
+        self.log, self.token_shares, self.text = log, reference.token_shares, reference.basis.project(text)
+        shown, count = log.impressions.shown, len(log.items)
+        self.shown = shown.transposed(count)
+        self.clicked = shown.where(log.impressions.clicked).transposed(count)
         self.times = np.sort(log.histories.times)
         self.first_engaged = log.by_item.first_times(log.end)
+        self.own_keys = np.arange(1, count + 1, dtype=np.int32)[:, None]
+        self.shown_ages = _age_band(*self._age(shown.values, shown.times, log.last_refresh(shown.times)))
 
     def of(self, groups: Groups) -> np.ndarray:
         """[groups, candidates, WIDTH], each of about unit size."""
-        parts = [*self._of_items(groups), *self._of_time(groups), *self._of_users(groups)]
-        wide = [np.broadcast_to(part, (*groups.items.shape, part.shape[2])) for part in parts]
-        return np.concatenate(wide, axis=2, dtype=np.float32)
+        items = np.ascontiguousarray(groups.items, np.int32)
+        age, dated = self._age(items, groups.times, groups.refreshes[:, None])
+        text = functional.embedding(torch.from_numpy(items.clip(0)), torch.from_numpy(self.text))
+        text *= torch.from_numpy(items != UNKNOWN)[..., None]
+        parts = [
+            *self._counters(groups),
+            *_timing(groups, age, dated),
+            *self._against_history(groups, items, text),
+            *self._against_shown(groups, items, text, _age_band(age, dated)),
+        ]
+        features, start = np.empty((*items.shape, WIDTH), np.float32), 0
+        for part in parts:
+            columns = part if part.ndim == 3 else part[..., None]
+            features[..., start : (start := start + columns.shape[2])] = columns
+        assert start == WIDTH, start
+        return features
 
-    def _of_items(self, groups: Groups) -> list[np.ndarray]:
+    def _age(self, items: np.ndarray, times: np.ndarray, refreshes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Log hours since publication, or else since the first engagement, and whether either is known."""
+        published = take_known(self.log.catalogue.published, items, NO_TIME)
+        first = take_known(self.first_engaged, items, self.log.end)
+        born = np.where(published != NO_TIME, published, np.where(first < refreshes, first, NO_TIME))
+        dated = born != NO_TIME
+        return np.log1p((times - born).clip(0) / 3600, dtype=np.float32) * dated, dated
+
+    def _counters(self, groups: Groups) -> list[np.ndarray]:
         items, edges = groups.items[..., None], groups.refreshes[:, None, None] - _WINDOWS
         ever, shown, clicked = (
             side.count_before(items, edges) for side in (self.log.by_item, self.shown, self.clicked)
         )
-        engaged, shown, clicked = (counts[..., :1] - counts[..., 1:] for counts in (ever, shown, clicked))
+        shown, clicked = (counts[..., :1] - counts[..., 1:] for counts in (shown, clicked))
         # As shares of all engagements, so that they mean the same when the log grows or a source of events ends.
-        totals = np.searchsorted(self.times, edges)
-        shares = (
-            1000 * np.concatenate([ever[..., :1], engaged], axis=2) / (100 + totals[..., :1] - totals * (_WINDOWS > 0))
-        )
+        totals, bounded = np.searchsorted(self.times, edges), _WINDOWS > 0
+        shares = 1000 * (ever[..., :1] - ever * bounded) / (100 + totals[..., :1] - totals * bounded)
         return [_count(shares), _count(shown), _rate(clicked, shown)]
 
-    def _of_time(self, groups: Groups) -> list[np.ndarray]:
-        published = take_known(self.log.catalogue.published, groups.items, NO_TIME)
-        first = take_known(self.first_engaged, groups.items, self.log.end)
-        born = np.where(published != NO_TIME, published, np.where(first < groups.refreshes[:, None], first, NO_TIME))
-        age = np.log(np.maximum(groups.times - born, 1), dtype=np.float32)[..., None]
-        known = (born != NO_TIME)[..., None]
-        # A step for each range of ages: for news, the first hours matter as much as all the rest.
-        steps = ((age - _AGE_KNOTS[:-1]) / np.diff(_AGE_KNOTS)).clip(0, 1) * known
-        angles = (groups.times % DAY).astype(np.float32)[..., None] * _WAVES
-        born_angles = (born % DAY).astype(np.float32)[..., None] * _WAVES
-        fresh = (born >= groups.refreshes[:, None])[..., None]
-        waves = [np.sin(angles), np.cos(angles), np.sin(born_angles) * known, np.cos(born_angles) * known]
-        return [steps, known, fresh, *waves]
-
-    def _of_users(self, groups: Groups) -> list[np.ndarray]:
-        impressions = self.log.impressions
-        shown = impressions.shown
-        window = shown.count_before(groups.users[:, None], groups.refreshes[:, None] - [IMPRESSION_WINDOW, 0])
-        window = window + shown.offsets[groups.users, None]
-        tallies = _tally(
-            window, shown.values, impressions.clicked, impressions.requests, self.log.catalogue.tokens,
-            np.ascontiguousarray(groups.history), np.ascontiguousarray(groups.items),
-        )  # fmt: skip
-        (all_shown, all_clicked, requests, again, like_shown, like_clicked, engaged, liked, most_liked) = np.split(
-            tallies, 9, axis=2
-        )
-        present = np.count_nonzero(groups.history != UNKNOWN, axis=1)[:, None, None]
-        away = np.where(present > 0, (groups.times - groups.history_times[:, :1])[..., None], 0)
-        own_rate = (all_clicked + 0.1 * _PRIOR) / (all_shown + _PRIOR)
+    def _against_history(self, groups: Groups, items: np.ndarray, text: torch.Tensor) -> list[np.ndarray]:
+        history, tokens = groups.history, self.log.catalogue.tokens
+        length = np.count_nonzero(history != UNKNOWN, axis=1)[:, None]
+        starts = np.arange(len(history))[:, None] * history.shape[1]
+        past = Past(np.hstack([starts, starts + length]), history.ravel(), np.zeros(history.size, bool))
+        own_tokens = take_known(tokens, items)
+        liked = tallies.by_key(past, tokens, items, BUCKETS)[0]
+        lift = np.log((liked + 1) / (length[..., None].astype(np.float32) * self.token_shares[own_tokens] + 1))
+        profile = tallies.sums(past, self.text)[0] / (length + 3)
+        newest = torch.from_numpy(take_known(self.text, history[:, :_TEXTS_COMPARED]))
+        likeness = (text @ newest.mT).clamp_(min=0)
         return [
-            _count(groups.lengths[:, None, None]),
-            _count(away.clip(0) / 3600),
-            _count(all_shown),
-            _rate(all_clicked, all_shown),
-            _count(all_shown / requests.clip(1)),
-            _count(again),
-            again > 0,
-            engaged,
-            _count(like_shown),
-            _count(like_clicked),
-            np.log((like_clicked + 1) / (like_shown * own_rate + 1)),
-            np.sqrt(liked / present.clip(1)),
-            np.sqrt(most_liked / present.clip(1)),
-            _count(liked),
-            present == 0,
+            _count(groups.lengths[:, None]),
+            length == 0,
+            _count((groups.times - groups.history_times[:, :1]).clip(0) / 3600) * (length > 0),
+            tallies.by_key(past, self.own_keys, items, len(self.own_keys) + 1)[0],
+            _mean_over(lift, own_tokens),
+            (lift * (own_tokens > 0)).max(axis=2, initial=0),
+            np.sqrt(_mean_over(liked, own_tokens) / length.clip(1)),
+            5 * _dot(text, profile),
+            likeness[..., 0].numpy(),
+            2 * likeness.amax(dim=2).numpy(),
+            5 * np.sqrt(likeness.square().sum(dim=2).numpy() / (length.clip(max=_TEXTS_COMPARED) + 3)),
         ]
+
+    def _against_shown(
+        self, groups: Groups, items: np.ndarray, text: torch.Tensor, bands: np.ndarray
+    ) -> list[np.ndarray]:
+        """What the user did with the items they were shown lately, beside their own click rate."""
+        impressions, tokens = self.log.impressions, self.log.catalogue.tokens
+        edges = groups.refreshes[:, None] - [IMPRESSION_WINDOW, 0]
+        spans = (
+            impressions.shown.count_before(groups.users[:, None], edges) + impressions.shown.offsets[groups.users, None]
+        )
+        past = Past(spans, impressions.shown.values, impressions.clicked)
+        by_band = tallies.sums(past._replace(rows=self.shown_ages), np.eye(len(_AGE_KNOTS) + 1, dtype=np.float32))
+        shown, clicked = by_band.sum(axis=2, keepdims=True)
+        rate = (clicked + _TYPICAL_RATE * _PRIOR) / (shown + _PRIOR)
+        band_shown, band_clicked = np.take_along_axis(by_band, bands[None], axis=2)
+        mean_band = by_band @ np.arange(by_band.shape[2], dtype=np.float32)[:, None]
+        own_tokens = take_known(tokens, items)
+        like_shown, like_clicked = _mean_over(tallies.by_key(past, tokens, items, BUCKETS), own_tokens)
+        again = tallies.by_key(past, self.own_keys, items, len(self.own_keys) + 1)[0]
+        profiles = tallies.sums(past, self.text)
+        leaning = (mean_band[1] - rate * mean_band[0]) / (clicked + 5)
+        return [
+            _count(shown),
+            _rate(clicked, shown),
+            _count(again),
+            _count(like_shown),
+            np.log((like_clicked + 1) / (like_shown * rate + 1)),
+            np.log((band_clicked + 2) / (band_shown * rate + 2)),
+            leaning,
+            leaning * (bands - mean_band[0] / shown.clip(1)) / 2,
+            (mean_band[0] / shown.clip(1) - 5) / 2 * (shown > 0),
+            5 * _dot(text, profiles[0] / (shown + 10)),
+            10 * _dot(text, (profiles[1] - rate * profiles[0]) / (clicked + 10)),
+        ]
+
+
+def _timing(groups: Groups, age: np.ndarray, dated: np.ndarray) -> list[np.ndarray]:
+    # A step for each range of ages: for news, the first hours matter as much as all the rest.
+    steps = ((age[..., None] - _AGE_KNOTS[:-1]) / np.diff(_AGE_KNOTS)).clip(0, 1)
+    since_refresh = np.log1p((groups.times - groups.refreshes[:, None]).clip(0) / 3600, dtype=np.float32)
+    angles = (groups.times % DAY).astype(np.float32)[..., None] * _WAVES
+    return [steps, dated, dated & (age <= since_refresh), np.sin(angles), np.cos(angles)]
+
+
+def _age_band(age: np.ndarray, dated: np.ndarray) -> np.ndarray:
+    return (np.searchsorted(_AGE_KNOTS, age, side="right") * dated).astype(np.int32)
 
 
 def _count(counts: np.ndarray) -> np.ndarray:
@@ -99,54 +165,13 @@ def _count(counts: np.ndarray) -> np.ndarray:
 
 
 def _rate(clicked: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    return np.log((clicked + 0.1 * _PRIOR) / (shown + _PRIOR) / 0.1, dtype=np.float32)
+    return np.log((clicked / _TYPICAL_RATE + _PRIOR) / (shown + _PRIOR), dtype=np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
-def _tally(
-    window: np.ndarray,
-    shown: np.ndarray,
-    clicked: np.ndarray,
-    requests: np.ndarray,
-    tokens: np.ndarray,
-    history: np.ndarray,
-    items: np.ndarray,
-) -> np.ndarray:
-    """What each group's user was shown and engaged with: in all, of this very item, and of items with its tokens."""
-    tallies = np.zeros((items.shape[0], items.shape[1], 9), np.float32)
-    by_token = np.zeros((BUCKETS, 3), np.float32)  # shown, clicked, in the history
-    for group in range(len(items)):
-        first, last = window[group]
-        for sign in (1, -1):  # the second pass leaves `by_token` empty
-            for place in range(first, last):
-                for token in tokens[shown[place]]:
-                    by_token[token, 0] += sign
-                    by_token[token, 1] += sign * clicked[place]
-            for item in history[group]:
-                if item != UNKNOWN:
-                    for token in tokens[item]:
-                        by_token[token, 2] += sign
-            if sign < 0:
-                break
-            tallies[group, :, 0], tallies[group, :, 1] = last - first, clicked[first:last].sum()
-            if last > first:
-                tallies[group, :, 2] = 1 + (requests[first + 1 : last] != requests[first : last - 1]).sum()
-            for column, item in enumerate(items[group]):
-                if item == UNKNOWN:
-                    continue
-                row, again, engaged, count = tallies[group, column], 0, 0, 0
-                for place in range(first, last):
-                    again += shown[place] == item
-                for other in history[group]:
-                    engaged += other == item
-                for token in tokens[item]:
-                    if token:
-                        count += 1
-                        row[4] += by_token[token, 0]
-                        row[5] += by_token[token, 1]
-                        row[7] += by_token[token, 2]
-                        row[8] = max(row[8], by_token[token, 2])
-                for mean in (4, 5, 7):
-                    row[mean] /= max(count, 1)
-                row[3], row[6] = again, engaged
-    return tallies
+def _mean_over(values: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    present = tokens > 0
+    return (values * present).sum(axis=-1) / present.sum(axis=-1, dtype=np.float32).clip(1)
+
+
+def _dot(text: torch.Tensor, profiles: np.ndarray) -> np.ndarray:
+    return (text @ torch.from_numpy(profiles.astype(np.float32))[..., None]).numpy()

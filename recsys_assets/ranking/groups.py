@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import NO_TIME, Log, Queries
 from recsys_assets.dataset.sequences import ranges
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 
 GROUP_SIZE = 16
+LONGEST_HISTORY = 300
+"""Features read this many of a user's items, and attention the newest of those."""
 _BATCHES_SORTED_TOGETHER = 32
 
 
@@ -24,10 +26,10 @@ class Groups:
     tokens: np.ndarray  # [groups, candidates, n]: request features
 
     @classmethod
-    def of_queries(cls, log: Log, queries: Queries, items: np.ndarray, history: int) -> "Groups":
+    def of_queries(cls, log: Log, queries: Queries, items: np.ndarray) -> "Groups":
         times = np.broadcast_to(queries.now[:, None], items.shape)
         return cls(
-            queries.users, log.last_refresh(queries.now), queries.histories.lengths, *queries.recent(history),
+            queries.users, log.last_refresh(queries.now), queries.histories.lengths, *queries.recent(LONGEST_HISTORY),
             items, times, np.zeros((*items.shape, 0), np.int16),
         )  # fmt: skip
 
@@ -50,14 +52,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def take(self, groups: np.ndarray, history: int) -> tuple[Groups, np.ndarray]:
+    def take(self, groups: np.ndarray) -> tuple[Groups, np.ndarray]:
         """Some groups, and the [groups, candidates] row that each candidate stands for, or `UNKNOWN`."""
         within = np.arange(self.sizes[groups].max())
         places = np.where(within < self.sizes[groups, None], self.starts[groups, None] + within, UNKNOWN)
         users, refreshes, lengths = self.users[groups], self.refreshes[groups], self.lengths[groups]
-        times = np.maximum(take_known(self.times, places, -(2**62)), refreshes[:, None])
+        times = np.maximum(take_known(self.times, places, NO_TIME), refreshes[:, None])
         return Groups(
-            users, refreshes, lengths, *self.log.histories.recent(users, lengths, history),
+            users, refreshes, lengths, *self.log.histories.recent(users, lengths, LONGEST_HISTORY),
             take_known(self.items, places, UNKNOWN), times, take_known(self.tokens, places),
         ), places  # fmt: skip
 

@@ -1,85 +1,78 @@
 """The four losses of joint training: clicks, reconstruction, commitment and alignment."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from recsys_assets.content.autoencoder import Encoded
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
-from recsys_assets.ranking.alignment import info_nce
+from recsys_assets.ranking.alignment import item_alignment, user_alignment
 from recsys_assets.ranking.attention import Vectors
 from recsys_assets.ranking.examples import Examples
-from recsys_assets.ranking.groups import Groups
 from recsys_assets.ranking.ranker import Ranker, look_up
-from recsys_assets.training.layers import long
+from recsys_assets.training.layers import id_vectors, long
 
-_ALIGNED_PAIRS = 128
-
-
-def joint_losses(ranker: Ranker, examples: Examples, rng: np.random.Generator) -> dict[str, Tensor]:
-    network, groups = ranker.network, examples.groups
-    settings = network.settings
-    # Each distinct item is encoded once, however often it stands in the batch.
-    items, places = np.unique(np.hstack([groups.history, groups.items]), return_inverse=True)
-    in_history, in_candidates = np.hsplit(places, [groups.history.shape[1]])
-    model_rows = take_known(ranker.model_rows, items, UNKNOWN)
-    ids = network.id_vectors(model_rows)
-    text = torch.from_numpy(take_known(ranker.text, items))
-    encoded = network.autoencoder(text) if settings.content else None
-    kept = torch.from_numpy(rng.random(len(items)) >= settings.id_dropout)
-    table = Vectors(ids * kept[:, None], encoded.semantic if encoded else ids[:, :0])
-    history, candidates = look_up(table, in_history), look_up(table, in_candidates)
-    # At serving time, an item that nobody had engaged with by the last refresh has no ID vector.
-    known = ranker.log.by_item.count_before(groups.items, groups.refreshes[:, None]) > 0
-    candidates = candidates._replace(ids=candidates.ids * torch.from_numpy(known)[..., None])
-
-    logits = ranker.forward(groups, history, candidates)[0]
-    real = torch.from_numpy(examples.real)
-    labels = torch.from_numpy(examples.labels.astype(np.float32))
-    losses = {"click": functional.binary_cross_entropy_with_logits(logits[real], labels[real])}
-    if encoded:
-        losses["reconstruction"] = settings.reconstruction_weight * encoded.reconstruction
-        losses["commitment"] = settings.commitment_weight * encoded.commitment
-    if encoded and settings.alignment_weight:
-        usable = (model_rows != UNKNOWN) & text.any(dim=1).numpy()
-        aligned = Vectors(ids, network.to_ids(encoded.semantic))
-        by_item = _item_alignment(
-            aligned, usable, in_history, groups, settings.alignment_hours, settings.temperature, rng
-        )
-        by_user = _user_alignment(aligned, usable, in_history, groups.users, settings.temperature)
-        losses["alignment"] = settings.alignment_weight * (by_item + by_user)
-    return losses
+_LUCK_SPEED = 10  # so that it gets there before the vectors do
+_PASSES_BEFORE_REFRESH = 8  # of the catalogue's size in items encoded
 
 
-def _item_alignment(
-    table: Vectors,
-    usable: np.ndarray,
-    history: np.ndarray,
-    groups: Groups,
-    hours: float,
-    temperature: float,
-    rng: np.random.Generator,
-) -> Tensor:
-    """An item's positives are itself and those engaged with just before or after it."""
-    near = usable[history[:, 1:]] & usable[history[:, :-1]] & (-np.diff(groups.history_times) <= hours * 3600)
-    pairs = np.stack([history[:, 1:][near], history[:, :-1][near]], axis=1)
-    pairs = pairs[rng.choice(len(pairs), min(len(pairs), _ALIGNED_PAIRS), replace=False)]
-    others = rng.permutation(np.flatnonzero(usable))[:_ALIGNED_PAIRS]
-    chosen = np.union1d(pairs, others)
-    first, second = np.searchsorted(chosen, pairs).T
-    positive = np.eye(len(chosen), dtype=bool)
-    positive[first, second] = positive[second, first] = True
-    vectors = look_up(table, chosen)
-    return info_nce(vectors.semantic, vectors.ids, torch.from_numpy(positive), temperature)
+class JointLosses:
+    """Each distinct item of a batch is looked up once. Only a sample of them goes through the codebook, which
+    would otherwise take most of a step; the rest keep the vectors that they last had."""
 
+    def __init__(self, ranker: Ranker, rng: np.random.Generator) -> None:
+        self.ranker, self.rng = ranker, rng
+        self.network, self.settings = ranker.network, ranker.network.settings
+        self.has_text = np.asarray(ranker.text.any(axis=1))
+        self.encoded = 0
 
-def _user_alignment(
-    table: Vectors, usable: np.ndarray, history: np.ndarray, users: np.ndarray, temperature: float
-) -> Tensor:
-    """A user is the mean of their history, in each space. A cosine makes the sum as good as the mean."""
-    rows = np.flatnonzero(usable[history].any(axis=1))
-    weights = torch.from_numpy(usable[history[rows]].astype(np.float32))
-    ids, semantic = (
-        functional.embedding_bag(long(history[rows]), part, mode="sum", per_sample_weights=weights) for part in table
-    )
-    return info_nce(semantic, ids, torch.from_numpy(users[rows, None] == users[rows]), temperature)
+    def __call__(self, examples: Examples) -> dict[str, Tensor]:
+        ranker, settings, groups = self.ranker, self.settings, examples.groups
+        attended = ranker.attended(groups)
+        items, places = np.unique(np.hstack([attended, groups.items]), return_inverse=True)
+        in_history, in_candidates = np.hsplit(places, [attended.shape[1]])
+        model_rows = take_known(ranker.model_rows, items, UNKNOWN)
+        ids = id_vectors(self.network.ids, model_rows)
+        semantic, encoded = self._semantic(items) if settings.content else (ids[:, :0], None)
+        table = Vectors(ids * torch.from_numpy(self.rng.random(len(items)) >= settings.id_dropout)[:, None], semantic)
+        history, candidates = look_up(table, in_history), look_up(table, in_candidates)
+        # At serving time, an item that nobody had engaged with by the last refresh has no ID vector.
+        known = take_known(ranker.features.first_engaged, groups.items) < groups.refreshes[:, None]
+        candidates = candidates._replace(ids=candidates.ids * torch.from_numpy(known)[..., None])
+
+        by_features, by_vectors, _ = ranker.forward(groups, history, candidates)
+        labels, weights = (torch.from_numpy(part.astype(np.float32)) for part in (examples.labels, examples.real))
+        click = partial(functional.binary_cross_entropy_with_logits, weight=weights / weights.sum(), reduction="sum")
+        losses = {}
+        if settings.features:
+            losses["click_by_features"] = click(by_features, labels)
+            luck = _LUCK_SPEED * id_vectors(self.network.luck, model_rows[in_candidates])[..., 0]
+            by_vectors = by_vectors + by_features.detach() + luck
+        losses["click"] = click(by_vectors, labels)
+        if encoded:
+            losses["reconstruction"] = settings.reconstruction_weight * encoded.reconstruction
+            losses["commitment"] = settings.commitment_weight * encoded.commitment
+        if encoded and settings.alignment_weight:
+            usable = (model_rows != UNKNOWN) & take_known(self.has_text, items)
+            aligned = Vectors(ids, self.network.to_ids(semantic))
+            near = -np.diff(groups.history_times[:, : attended.shape[1]]) <= settings.alignment_hours * 3600
+            losses["alignment"] = settings.alignment_weight * (
+                item_alignment(aligned, usable, in_history, near, settings.temperature, self.rng)
+                + user_alignment(aligned, usable, in_history, groups.users, settings.temperature)
+            )
+        return losses
+
+    def _semantic(self, items: np.ndarray) -> tuple[Tensor, Encoded]:
+        ranker = self.ranker
+        chosen = self.rng.permutation(np.flatnonzero(items != UNKNOWN))[: self.settings.joint_items or None]
+        encoded = self.network.autoencoder(torch.from_numpy(ranker.text[items[chosen]]))
+        self.encoded += len(chosen)
+        if self.encoded > _PASSES_BEFORE_REFRESH * len(ranker.text):
+            ranker.forget_vectors()
+            self.encoded = 0
+        kept = ranker.table.semantic
+        kept[long(items[chosen] + 1)] = encoded.semantic.detach()
+        return kept.index_select(0, long(items + 1)).index_copy_(0, long(chosen), encoded.semantic), encoded

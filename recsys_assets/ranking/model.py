@@ -1,9 +1,11 @@
 """A trained PCR-CA ranker, as it is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from recsys_assets.content.autoencoder import AutoEncoder
 from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.ranking.calibration import Calibration
+from recsys_assets.ranking.features import Reference
 from recsys_assets.ranking.network import PcrCa
 from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.models import RankingSettings
@@ -19,13 +21,15 @@ class PcrCaModel:
     text_width: int
     items: Vocabulary
     """The items that have an ID vector."""
-    weights: Weights
-    curve: Curve
+    reference: Reference
     trained_through: int
     on_impressions: bool
     """Only then is a score a probability."""
-    calibration: tuple[float, float] = (1.0, 0.0)
-    """The logit's slope and offset."""
+    weights: Weights = field(default_factory=dict)
+    curve: Curve = field(default_factory=list)
+    passes: int = 0
+    """The epochs that validation chose when this network was trained from scratch."""
+    calibration: Calibration = field(default_factory=Calibration)
     share: float = 0.0
     """The logit's weight beside retrieval's log chance in the final order."""
 

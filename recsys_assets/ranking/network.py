@@ -1,24 +1,36 @@
 """PCR-CA: ID and semantic vectors, dual attention over the history, and the prediction network."""
 
-import numpy as np
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from recsys_assets.content.autoencoder import AutoEncoder
 from recsys_assets.dataset.tokens import BUCKETS
-from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.ranking import features
 from recsys_assets.ranking.attention import Attention, Vectors
 from recsys_assets.settings.models import RankingSettings
-from recsys_assets.training.layers import TokenBag, long
+from recsys_assets.training.layers import TokenBag
 
-_LAYERS = (128, 64, 32)
+_LAYERS = (96, 48, 24)
+_FEATURE_LAYERS = (64, 32)
 _TOKEN_WIDTH = 8
 
 
+class Prediction(NamedTuple):
+    """The logit is the sum of two parts, each [groups, candidates]."""
+
+    by_features: Tensor
+    by_vectors: Tensor
+    attention: Tensor  # [groups, candidates, history]
+
+
 class PcrCa(nn.Module):
-    ITEM_TABLES = ("ids",)
+    """Vectors can memorise an item's clicks, and would take the credit from counters that also hold for new items.
+    So features make a prediction of their own, and the paper's network learns what that leaves."""
+
+    ITEM_TABLES = ("ids", "luck")
 
     def __init__(self, items: int, autoencoder: AutoEncoder, settings: RankingSettings) -> None:
         super().__init__()
@@ -26,29 +38,36 @@ class PcrCa(nn.Module):
         self.autoencoder = autoencoder
         semantic_width = autoencoder.width if settings.content else 0
         self.ids = nn.Parameter(0.05 * torch.randn(items, settings.id_width))
+        self.luck = nn.Parameter(torch.zeros(items, 1))
+        """Takes up each item's own click rate in training, and is left out after it."""
         self.to_ids = nn.Linear(autoencoder.width, settings.id_width, bias=False)  # a cosine needs equal widths
         self.attention = Attention(semantic_width, settings)
         self.tokens = TokenBag(BUCKETS, _TOKEN_WIDTH)
-        inputs = 3 * (settings.id_width + semantic_width) + settings.features * (features.WIDTH + 3 * _TOKEN_WIDTH)
-        layers: list[nn.Module] = []
-        for before, after in zip((inputs, *_LAYERS), _LAYERS, strict=False):
-            layers += [nn.Linear(before, after), nn.ReLU(inplace=True)]
-        self.predict = nn.Sequential(*layers, nn.Linear(_LAYERS[-1], 1))
+        self.read_features = _hidden_layers(features.WIDTH + 3 * _TOKEN_WIDTH, _FEATURE_LAYERS)
+        self.from_features = nn.Linear(_FEATURE_LAYERS[-1], 1)
+        inputs = (2 + settings.products) * (settings.id_width + semantic_width) + settings.features * _FEATURE_LAYERS[
+            -1
+        ]
+        self.predict = _hidden_layers(inputs, _LAYERS).append(nn.Linear(_LAYERS[-1], 1))
 
-    def id_vectors(self, model_rows: np.ndarray) -> Tensor:
-        """Zeros for an item that training never saw."""
-        rows = long(model_rows)
-        return functional.embedding(rows.clamp(min=0), self.ids) * (rows != UNKNOWN)[..., None]
-
-    def forward(
-        self, history: Vectors, candidates: Vectors, present: Tensor, extras: list[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Logits [groups, candidates], and the attention weights [groups, candidates, history] behind them."""
+    def forward(self, history: Vectors, candidates: Vectors, present: Tensor, extras: Tensor | None) -> Prediction:
         weights = self.attention(history, candidates, present)
         candidate = torch.cat(candidates, dim=2)
         attended = weights @ torch.cat(history, dim=2)
-        vectors = torch.cat([candidate, attended, candidate * attended], dim=2)
         if self.training and self.settings.dropout:
             # One mask a group, not a row: drawing random numbers would cost more than the layers.
-            vectors = vectors * functional.dropout(torch.ones_like(vectors[:, :1]), self.settings.dropout)
-        return self.predict(torch.cat([vectors, *extras], dim=2))[..., 0], weights
+            candidate = candidate * functional.dropout(torch.ones_like(candidate[:, :1]), self.settings.dropout)
+        inputs = [candidate, attended, *([candidate * attended] if self.settings.products else [])]
+        by_features = torch.zeros(candidate.shape[:2])
+        if extras is not None:
+            summary = self.read_features(extras)
+            by_features = self.from_features(summary)[..., 0]
+            inputs.append(summary.detach())
+        return Prediction(by_features, self.predict(torch.cat(inputs, dim=2))[..., 0], weights)
+
+
+def _hidden_layers(inputs: int, widths: tuple[int, ...]) -> nn.Sequential:
+    layers = nn.Sequential()
+    for before, after in zip((inputs, *widths), widths, strict=False):
+        layers.append(nn.Linear(before, after)).append(nn.ReLU())
+    return layers

@@ -4,17 +4,17 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from recsys_assets import progress
 from recsys_assets.dataset.log import Log
-from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary, take_known
+from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.attention import Vectors
 from recsys_assets.ranking.features import Features
 from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows
-from recsys_assets.ranking.network import PcrCa
-from recsys_assets.training.layers import long
+from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.ranking.network import PcrCa, Prediction
+from recsys_assets.training.layers import id_vectors, long
 
 _ROWS_AT_ONCE = 2048
 _ITEMS_AT_ONCE = 16_384
@@ -23,19 +23,19 @@ _ITEMS_AT_ONCE = 16_384
 class Ranker:
     """The log may be newer than the network: items it adds are scored by their text."""
 
-    def __init__(self, network: PcrCa, items: Vocabulary, log: Log, text: np.ndarray) -> None:
-        self.network, self.log, self.text = network, log, text
-        self.model_rows = items.rows(log.items)
+    def __init__(self, model: PcrCaModel, network: PcrCa, log: Log, text: np.ndarray) -> None:
+        self.model, self.network, self.log, self.text = model, network, log, text
+        self.model_rows = model.items.rows(log.items)
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.log)
+        return Features(self.log, self.model.reference, self.text * self.model.settings.text_features)
 
     @cached_property
     @torch.no_grad()
     def table(self) -> Vectors:
         """Every item's vectors, after a row of zeros for `UNKNOWN`."""
-        ids = self.network.id_vectors(self.model_rows)
+        ids = id_vectors(self.network.ids, self.model_rows)
         chunks = torch.from_numpy(self.text).split(_ITEMS_AT_ONCE)
         content = self.network.settings.content
         semantic = torch.cat([self.network.autoencoder.semantic(chunk) for chunk in chunks]) if content else ids[:, :0]
@@ -45,32 +45,40 @@ class Ranker:
         """Call it when the network has been trained further."""
         vars(self).pop("table", None)
 
-    def forward(self, groups: Groups, history: Vectors, candidates: Vectors) -> tuple[Tensor, Tensor]:
-        network, extras = self.network, []
+    def attended(self, groups: Groups) -> np.ndarray:
+        """The part of the histories that attention reads."""
+        return groups.history[:, : self.model.settings.history]
+
+    def forward(self, groups: Groups, history: Vectors, candidates: Vectors) -> Prediction:
+        network, extras = self.network, None
         if network.settings.features:
             user = network.tokens(take_known(self.log.user_tokens, groups.users))
-            extras = [
+            parts = [
                 torch.from_numpy(self.features.of(groups)),
                 network.tokens(take_known(self.log.catalogue.tokens, groups.items)),
                 network.tokens(groups.tokens),
                 user[:, None].expand(-1, groups.items.shape[1], -1),
             ]
-        return network(history, candidates, torch.from_numpy(groups.history != UNKNOWN), extras)
+            extras = torch.cat(parts, dim=2)
+        return network(history, candidates, torch.from_numpy(self.attended(groups) != UNKNOWN), extras)
 
     @torch.no_grad()
+    def parts(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+        """The logits' two parts before calibration, and the attention on each history item."""
+        history, candidates = (look_up(self.table, items + 1) for items in (self.attended(groups), groups.items))
+        *parts, attention = self.forward(groups, history, candidates)
+        return torch.stack(parts, dim=2).numpy(), attention.numpy()
+
     def explain(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
         """Logits, and the attention on each history item."""
-        history, candidates = (look_up(self.table, items + 1) for items in (groups.history, groups.items))
-        logits, weights = self.forward(groups, history, candidates)
-        return logits.numpy(), weights.numpy()
+        parts, attention = self.parts(groups)
+        return self.model.calibration.logits(parts), attention
 
-    def logits(self, rows: Rows, chosen: np.ndarray | None = None) -> np.ndarray:
-        """One for each row; NaN outside the `chosen` groups."""
-        logits = np.full(len(rows.items), np.nan, np.float32)
-        order = np.arange(len(rows)) if chosen is None else chosen
-        order, step = order[np.argsort(rows.lengths[order], kind="stable")], _ROWS_AT_ONCE // GROUP_SIZE
+    def logits(self, rows: Rows) -> np.ndarray:
+        logits = np.empty(len(rows.items), np.float32)
+        order, step = np.argsort(rows.lengths, kind="stable"), _ROWS_AT_ONCE // GROUP_SIZE
         for start in progress.track(range(0, len(order), step), "scoring"):
-            groups, places = rows.take(order[start : start + step], self.network.settings.history)
+            groups, places = rows.take(order[start : start + step])
             logits[places[places != UNKNOWN]] = self.explain(groups)[0][places != UNKNOWN]
         return logits
 

@@ -29,13 +29,13 @@ def fit_ranker(
     seed: int,
     start: PcrCaModel | None = None,
 ) -> PcrCaModel:
-    """PCR-CA, with its share of the final score. A live dataset has no validation cases, and keeps `start`'s share."""
+    """PCR-CA, with its share of the final score. From a `start`, that share is kept."""
     retriever = Retriever(uic, dataset.training, text)
     model = fit_pcr_ca(dataset, codebook, text, retriever.search.propose, settings, seed, start)
     cases = dataset.validation
     # Trained on impressions, the ranker has seen the clicks behind every case before the cut.
     rows = np.flatnonzero(cases.after_cut) if model.on_impressions else np.arange(len(cases))
-    if len(rows) < 2:
+    if len(rows) < 2 or (start and start.on_impressions == model.on_impressions):
         return model
     sample = np.random.default_rng(seed).permutation(rows)[:_MOST_CASES]
     return replace(model, share=_best_share(Stages(uic, model, dataset.training, text), cases.take(sample)))

@@ -31,7 +31,7 @@ class Stages:
 
     @cached_property
     def ranker(self) -> Ranker:
-        return Ranker(self.pcr_ca.network(), self.pcr_ca.items, self.log, self.text)
+        return Ranker(self.pcr_ca, self.pcr_ca.network(), self.log, self.text)
 
     def lists(self, queries: Queries, k: int, stage: Stage = "ranking") -> Lists:
         """For any number of queries. One with no history gets what is popular of late."""
@@ -67,7 +67,7 @@ class Stages:
         longest = int(np.clip(queries.histories.lengths.max(initial=1), 8, history))
         step = max(1, _PAIRS_AT_ONCE // (longest * items.shape[1]))
         chunks = np.split(np.arange(len(queries)), range(step, len(queries), step))
-        groups = (Groups.of_queries(self.log, queries.take(rows), items[rows], history) for rows in chunks)
+        groups = (Groups.of_queries(self.log, queries.take(rows), items[rows]) for rows in chunks)
         return np.where(items == UNKNOWN, 0, np.concatenate([self.ranker.explain(part)[0] for part in groups]))
 
     def score(self, users: np.ndarray, items: np.ndarray, times: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -75,5 +75,4 @@ class Stages:
         order = np.lexsort((times, users))
         logits = np.empty(len(users))
         logits[order] = self.ranker.logits(Rows(self.log, users[order], items[order], times[order], tokens[order]))
-        slope, offset = self.pcr_ca.calibration
-        return expit(slope * logits + offset) if self.pcr_ca.on_impressions else logits
+        return expit(logits) if self.pcr_ca.on_impressions else logits

@@ -1,30 +1,32 @@
 """Training UIC."""
 
-import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from recsys_assets.content.basis import TextBasis
 from recsys_assets.dataset.lists import Lists
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Cases, Dataset
-from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
+from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary, take_known
+from recsys_assets.errors import RecsysError
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.interests.graph import ItemGraph
 from recsys_assets.interests.pagerank import Interests
 from recsys_assets.retrieval.blend import Pool, fit_blend
-from recsys_assets.retrieval.items import ItemSpace, TextBasis
+from recsys_assets.retrieval.id_towers import IdTowers, Pairs
 from recsys_assets.retrieval.model import UicModel
-from recsys_assets.retrieval.next_items import K, NextItems
-from recsys_assets.retrieval.retriever import Retriever, TowerSearch
-from recsys_assets.retrieval.towers import Towers
+from recsys_assets.retrieval.next_items import NextItems
+from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.retrieval.search import Towers, TowerSearch
+from recsys_assets.retrieval.space import Space
 from recsys_assets.settings.models import RetrievalSettings
 from recsys_assets.training.loop import best_epoch, seeded, train
 from recsys_assets.training.weights import restore, weights_of
 
 _VALIDATION_K = 50
 _USERS_FOR_STOPPING = 2000
-_LIVE_EPOCHS = K("LIVE", 0.5)  # as a share of the backtest's
 
 
 def fit_uic(
@@ -39,22 +41,35 @@ def fit_uic(
 ) -> UicModel:
     """Train until validation stops improving, then fit the blend.
 
-    A live dataset has no validation cases: it continues from the backtest's model as `start`, and keeps its blend.
+    From a `start`, only learn the events that it hasn't met, and keep its blend: it may have met today's validation
+    cases, which then couldn't judge it.
     """
     rng, log, cases = seeded(seed), dataset.training, dataset.validation
-    basis = start.basis if start else TextBasis.of(text)
-    model = UicModel(settings, graph, clusters, interests, basis, {}, start.blend if start else {}, [], log.end)
-    towers, schedule = model.untrained_towers(), settings
+    histories, users = log.histories, log.users.digests
+    learnt = take_known(start.learnt, start.users.rows(users)) if start else np.zeros_like(histories.lengths)
+    basis, blend, passes = (start.basis, start.blend, start.passes) if start else (TextBasis.of(text), {}, 0)
+    model = UicModel(
+        settings, graph, clusters, interests, basis, users, np.maximum(learnt, histories.lengths), log.end,
+        {}, blend, [], passes,
+    )  # fmt: skip
+    towers, space = model.untrained_towers(), model.space(log, text)
+    fresh = histories.places_from_end < (histories.lengths - learnt)[histories.owners] if start else None
+    if histories.lengths.max() < 2:
+        raise RecsysError("The log is too small to split: before the held-out stretches, no user has two items.")
+    rows = (
+        Pairs(towers, space, log, fresh, passes, rng)
+        if isinstance(towers, IdTowers)
+        else NextItems(towers, space, log, fresh, passes, rng)
+    )
+    fit = partial(train, towers, name="retrieval", batches=rows.batches, losses=rows.losses)
     if start:
         _carry_over(towers, model, start)
-    if start and not len(cases):
-        schedule = settings.model_copy(update={"epochs": math.ceil(_LIVE_EPOCHS * best_epoch(start.curve))})
-    space = ItemSpace.of(log, text, basis, clusters, interests)
-    rows = NextItems(towers, space, log, settings, rng)
+        curve = fit(settings.continuing(1))
+        return replace(model, towers=weights_of(towers), curve=curve)
+
     sample = cases.take(rng.permutation(len(cases))[:_USERS_FOR_STOPPING])
-    validate = (lambda: _ndcg(towers, space, log, sample)) if len(cases) else None
-    curve = train(towers, schedule, name="retrieval", batches=rows.batches, losses=rows.losses, validate=validate)
-    model = replace(model, towers=weights_of(towers), curve=curve)
+    curve = fit(settings, validate=(lambda: _ndcg(towers, space, log, sample)) if len(cases) else None)
+    model = replace(model, towers=weights_of(towers), curve=curve, passes=best_epoch(curve))
     if settings.blend and len(cases):
         model = replace(model, blend=fit_blend(_pools(Retriever(model, log, text), cases), cases, seed))
     return model
@@ -62,11 +77,15 @@ def fit_uic(
 
 def _carry_over(towers: Towers, model: UicModel, start: UicModel) -> None:
     old_ids, new_ids = (Vocabulary.of(map(str, side.clusters.ids)) for side in (start, model))
-    moved = dict.fromkeys(towers.ITEM_TABLES, start.items.rows(model.items))
-    restore(towers, start.towers, moved | dict.fromkeys(towers.CLUSTER_TABLES, old_ids.rows(new_ids)))
+    moved = {
+        **dict.fromkeys(towers.USER_TABLES, start.users.rows(model.users)),
+        **dict.fromkeys(towers.ITEM_TABLES, start.items.rows(model.items)),
+        **dict.fromkeys(towers.CLUSTER_TABLES, old_ids.rows(new_ids)),
+    }
+    restore(towers, start.towers, moved)
 
 
-def _ndcg(towers: Towers, space: ItemSpace, log: Log, cases: Cases) -> float:
+def _ndcg(towers: Towers, space: Space, log: Log, cases: Cases) -> float:
     search = TowerSearch(towers, space, log)
     lists = Lists.in_batches(
         cases.queries, _VALIDATION_K, lambda part: search.retrieve(part, _VALIDATION_K, part.histories), "validating"
@@ -82,4 +101,5 @@ def _pools(retriever: Retriever, cases: Cases) -> Pool:
     signals = np.zeros((len(cases), width, parts[0].signals.shape[2]), np.float32)
     for rows, part in zip(batches, parts, strict=True):
         items[rows, : part.items.shape[1]], signals[rows, : part.items.shape[1]] = part.items, part.signals
-    return Pool(items, signals)
+    users = np.concatenate([part.users for part in parts])[np.argsort(np.concatenate(batches))]
+    return Pool(items, signals, users)

@@ -1,5 +1,7 @@
 """Search within interests: each cluster is one of faiss's inverted lists."""
 
+from typing import Any
+
 import faiss
 import numpy as np
 import torch
@@ -17,7 +19,7 @@ class ClusterIndex:
         rows = np.flatnonzero(eligible)
         self.sizes = np.bincount(labels[rows], minlength=clusters)
         width = vectors.shape[1]
-        self._lists = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, clusters, faiss.METRIC_INNER_PRODUCT)
+        self._lists: Any = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, clusters, faiss.METRIC_INNER_PRODUCT)
         self._lists.is_trained = True  # there are no centroids: the caller names the lists to search
         self._lists.nprobe = clusters
         add_preassigned(self._lists, vectors[rows], labels[rows].astype(np.int64), rows)

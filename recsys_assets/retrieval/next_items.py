@@ -1,7 +1,6 @@
 """Training rows for the default towers: a history up to some point, and the items that came next."""
 
 import math
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,39 +11,56 @@ from torch.nn import functional
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.sequences import ranges
 from recsys_assets.dataset.vocabulary import UNKNOWN
-from recsys_assets.retrieval.items import ItemSpace
 from recsys_assets.retrieval.softmax import softmax_loss
-from recsys_assets.retrieval.towers import NO_WAIT, Towers, UserInputs
-from recsys_assets.settings.models import RetrievalSettings
+from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.towers import NO_WAIT, HistoryTowers, UserInputs
 
-K = lambda n, d: float(os.environ.get(n, d))
 _FEWEST_STEPS = 40
-_BREAK = 3600  # seconds; a longer wait starts a new visit
+_SMALLEST_BATCH = 64
+_REPLAY, _MOST_REPLAY = 2, 0.5  # old rows for each fresh one, and at most as a share of their first training
+_ROWS_PER_EVENT = 0.2  # a row has several targets, so an epoch still meets every event
+_TARGET_DECAY = 0.85
 _MOST_EXCLUDED = 500
 
 
 class NextItems:
     def __init__(
-        self, towers: Towers, space: ItemSpace, log: Log, settings: RetrievalSettings, rng: np.random.Generator
+        self,
+        towers: HistoryTowers,
+        space: Space,
+        log: Log,
+        fresh: np.ndarray | None,
+        passes: int,
+        rng: np.random.Generator,
     ) -> None:
-        self.towers, self.space, self.log, self.settings, self.rng = towers, space, log, settings, rng
+        """With `fresh`, a mask of the events that the towers haven't met, an epoch gives those the `passes` that the
+        others have had, among old ones so that nothing is forgotten."""
+        self.towers, self.space, self.log, self.settings, self.rng = towers, space, log, towers.settings, rng
         histories = log.histories
         self.owners = histories.owners
-        # Every user matters as much as another, and a heavy user's rows overlap, so they are drawn less often.
-        self.chances = np.minimum(1, (histories.lengths[self.owners] / K("LEN", 5)) ** -K("POW", 0.5))
-        self.chances[1:] *= np.where(np.diff(histories.times) > _BREAK, K("BRK", 1), 1)
-        self.chances[histories.offsets[:-1][histories.lengths > 0]] = 0
+        # A light user's list matters as much as a heavy one's, so a heavy user's rows are drawn less often.
+        draws = histories.lengths[self.owners] ** -0.25
+        draws[histories.offsets[:-1][histories.lengths > 0]] = 0
+        draws *= _ROWS_PER_EVENT * np.count_nonzero(draws) / draws.sum()
+        if fresh is not None:
+            draws *= passes * np.where(fresh, 1, min(_MOST_REPLAY, _REPLAY * fresh.mean() + 0.001))
+        self.totals = np.cumsum(draws)
         self.engaged = np.flatnonzero(space.popularity)
         weights = np.sqrt(space.popularity)
         self.draw_chances = weights / weights.sum()
 
     def batches(self) -> Iterator[np.ndarray]:
         """Places in the histories, each the first target of a row."""
-        steps = max(_FEWEST_STEPS, math.ceil(self.chances.sum() * K("EP", 0.5) / self.settings.batch_size))
-        size = min(self.settings.batch_size, np.count_nonzero(self.chances))
-        totals = np.cumsum(self.chances)
-        evenly = (np.arange(steps * size) + self.rng.random(steps * size)) * (totals[-1] / (steps * size))
-        yield from self.rng.permutation(np.searchsorted(totals, evenly)).reshape(steps, size)
+        size = int(
+            np.clip(
+                self.totals[-1] / _FEWEST_STEPS,
+                min(_SMALLEST_BATCH, self.settings.batch_size),
+                self.settings.batch_size,
+            )
+        )
+        steps = max(_FEWEST_STEPS, math.ceil(self.totals[-1] / size))
+        evenly = (np.arange(steps * size) + self.rng.random(steps * size)) * (self.totals[-1] / (steps * size))
+        yield from self.rng.permutation(np.searchsorted(self.totals, evenly)).reshape(steps, size)
 
     def losses(self, places: np.ndarray) -> dict[str, Tensor]:
         histories, settings = self.log.histories, self.settings
@@ -54,7 +70,7 @@ class NextItems:
         ahead = places[:, None] + np.arange(settings.targets)
         real = ahead < histories.offsets[users + 1, None]
         targets = histories.values[np.where(real, ahead, places[:, None])]
-        weights = real * K("TD", 0.85) ** np.arange(settings.targets, dtype=np.float32)
+        weights = real * _TARGET_DECAY ** np.arange(settings.targets, dtype=np.float32)
         weights /= weights.sum(axis=1, keepdims=True)
 
         candidates, bias = self._candidates(targets, weights)
@@ -69,7 +85,7 @@ class NextItems:
         excluded = (np.repeat(np.arange(len(users)), seen_counts) * len(candidates) + seen)[seen < len(candidates)]
 
         waits = np.where(self.rng.random(len(users)) < 0.5, NO_WAIT, histories.times[places] - times[:, 0])
-        inputs = UserInputs(history, times, counts, self.log.user_tokens[users], waits)
+        inputs = UserInputs(history, times, counts, self.space.user_tokens[users], waits)
         item_vectors = self.towers.item_vectors(self.space, rows)
         user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)
         target_weights = torch.from_numpy(weights)

@@ -24,9 +24,9 @@ class Signals:
         self.of_items = np.column_stack([counts, _hours(log.end - self.appeared)]).astype(np.float32)
 
     def of(self, queries: Queries, items: np.ndarray) -> list[np.ndarray]:
-        """Arrays that broadcast to [users, candidates, some signals]."""
+        """Arrays of [users, candidates, some signals]."""
         log = self.log
-        history, times = queries.recent(_TEXTS_COMPARED)
+        history = queries.recent(_TEXTS_COMPARED)[0]
         last = queries.histories.last_times(log.end)
         then = log.share_before(last)
         # What others engaged with around the user's last visit says what that user would have met next.
@@ -44,21 +44,25 @@ class Signals:
             (likeness @ (decay / decay.sum(dim=1, keepdim=True).clamp(min=1))[..., None])[..., 0],
             likeness.amax(dim=2).clamp(min=0),
         ]
-        pace = np.where(history != UNKNOWN, last[:, None] - times, 0)
-        user = [
-            _hours(queries.now - last),
-            np.log(1.001 - then),
-            np.log1p(queries.histories.lengths),
-            _hours(pace[:, :2].max(axis=1)),
-            _hours(pace.max(axis=1)),
-        ]
         return [
             self.of_items[items],
             np.log1p(around, dtype=np.float32),
             newer_by[..., None],
-            torch.stack(texts, dim=2).numpy(),
-            np.stack(user, axis=1)[:, None],
+            torch.stack(texts, 2).numpy(),
         ]
+
+    def of_users(self, queries: Queries) -> np.ndarray:
+        """[users, signals]: how long they have been away, how much they did, and how fast."""
+        history, times = queries.recent(_TEXTS_COMPARED)
+        last = queries.histories.last_times(self.log.end)
+        pace = np.where(history != UNKNOWN, last[:, None] - times, 0)
+        signals = [
+            _hours(queries.now - last),
+            np.log(1.001 - self.log.share_before(last)),
+            np.log1p(queries.histories.lengths),
+            *(_hours(60 * pace[:, :count].max(axis=1)) for count in (2, 4, _TEXTS_COMPARED)),
+        ]
+        return np.stack(signals, axis=1, dtype=np.float32)
 
     def _texts(self, items: np.ndarray) -> torch.Tensor:
         return torch.nn.functional.embedding(torch.from_numpy(items.clip(0)), self.text)

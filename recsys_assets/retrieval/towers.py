@@ -8,14 +8,16 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recsys_assets.dataset.log import Queries
 from recsys_assets.dataset.tokens import BUCKETS
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
-from recsys_assets.retrieval.items import ItemSpace
+from recsys_assets.retrieval.space import Space
 from recsys_assets.settings.models import RetrievalSettings
-from recsys_assets.training.layers import TokenBag, long
+from recsys_assets.training.layers import TokenBag, id_vectors, long
 
 _DECAYS = (1.0, 0.3, 0.1, 0.0)  # by place in the history; training adjusts them
 _TIME_BUCKETS = 32
+_EVENTS_FOR_HALF_TRUST = 15
 NO_WAIT = -1
 
 
@@ -29,7 +31,8 @@ class UserInputs:
     """Seconds from the last event to the one to predict, or `NO_WAIT` for "whenever it comes"."""
 
 
-class Towers(nn.Module):
+class HistoryTowers(nn.Module):
+    USER_TABLES = ()
     ITEM_TABLES = ("ids",)
     CLUSTER_TABLES = ("clusters", "interests", "cluster_head")
 
@@ -55,24 +58,22 @@ class Towers(nn.Module):
         )
         self.cluster_head = nn.Parameter(torch.zeros(clusters, settings.width + 1))
 
-    def item_vectors(self, space: ItemSpace, rows: np.ndarray) -> Tensor:
+    def item_vectors(self, space: Space, rows: np.ndarray) -> Tensor:
         """[items, width]"""
-        model_rows = long(space.model_rows[rows])
-        has_id = model_rows != UNKNOWN
+        counts = torch.from_numpy(space.popularity[rows].astype(np.float32))
+        # Adam moves a rare item's ID vector as fast as any other, on little evidence, so it counts for less.
+        trust = counts / (counts + _EVENTS_FOR_HALF_TRUST)
         if self.training:
-            has_id &= torch.rand(len(rows)) >= self.settings.id_dropout
+            trust *= torch.rand(len(rows)) >= self.settings.id_dropout
         vectors = (
-            functional.embedding(model_rows.clamp(min=0), self.ids) * has_id[:, None]
+            id_vectors(self.ids, space.model_rows[rows]) * trust[:, None]
             + functional.embedding(long(space.clusters[rows]), self.clusters)
             + self.text(torch.from_numpy(space.text[rows]))
             + self.tokens(space.tokens[rows])
         )
-        prior = torch.from_numpy(np.log(space.popularity[rows] + 1.0, dtype=np.float32))
-        return torch.cat([vectors, prior[:, None]], dim=1)
+        return torch.cat([vectors, counts.log1p()[:, None]], dim=1)
 
-    def user_vectors(
-        self, space: ItemSpace, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs
-    ) -> Tensor:
+    def user_vectors(self, space: Space, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
         """[users, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
         present = torch.from_numpy(users.items != UNKNOWN)[..., None]
         ages = _bucket(users.times[:, :1] - users.times)
@@ -94,11 +95,26 @@ class Towers(nn.Module):
         )[:, 0]
         return torch.cat([direct + 0.3 * fused[:, :-1], 1 + 0.3 * fused[:, -1:]], dim=1)
 
+    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, now: bool) -> Tensor:
+        history, times = queries.recent(self.settings.history)
+        waits = queries.now - times[:, 0] if now else np.full(len(queries), NO_WAIT)
+        inputs = UserInputs(
+            history, times, queries.histories.lengths, take_known(space.user_tokens, queries.users), waits
+        )
+        return self.user_vectors(space, None, item_vectors, inputs)
+
+    def attention(self, space: Space, queries: Queries) -> None:
+        """These towers fuse interests by concatenation, so no cluster's scores are reweighed."""
+
+    def priorities(self, space: Space, queries: Queries, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """A cluster is worth searching by its chance for each item searched."""
+        return self.cluster_logits(torch.from_numpy(users)).numpy() - np.log(sizes.clip(1), dtype=np.float32)
+
     def cluster_logits(self, user_vectors: Tensor) -> Tensor:
         """Which cluster the next item is in. The head follows the towers and doesn't steer them."""
         return functional.linear(user_vectors.detach(), self.cluster_head[:, :-1], self.cluster_head[:, -1])
 
-    def _interest_vectors(self, space: ItemSpace, items: np.ndarray) -> Tensor:
+    def _interest_vectors(self, space: Space, items: np.ndarray) -> Tensor:
         present = items != UNKNOWN
         weights = present * 0.95 ** np.arange(items.shape[1], dtype=np.float32)
         weights /= weights.sum(axis=1, keepdims=True).clip(1e-9)

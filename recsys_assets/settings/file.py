@@ -1,6 +1,7 @@
 """`recsys.toml`, and `--set` on top of it."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -32,22 +33,26 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 def read_settings(path: Path, changes: Mapping[str, Any] | None = None) -> tuple[Settings, str]:
     """The file's settings with the changes, and its new text, comments kept. A missing file is an empty one."""
     try:
-        document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
-    except (TOMLKitError, UnicodeDecodeError) as error:
+        text = with_changes(path.read_text(encoding="utf-8-sig") if path.exists() else "", changes or {})
+        return Settings.model_validate(tomllib.loads(text)), text
+    except (TOMLKitError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise RecsysError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    for key, value in (changes or {}).items():
+    except ValidationError as error:
+        problems = " ".join(map(_explain, error.errors()))
+        raise RecsysError(problems if changes else f"{path}: {problems}") from error
+
+
+def with_changes(text: str, changes: Mapping[str, Any]) -> str:
+    document = tomlkit.parse(text)
+    for key, value in changes.items():
         *sections, name = key.split(".")
         table: Any = document
         for section in sections:
             if not isinstance(table.get(section), Mapping):
                 table[section] = {}
             table = table[section]
-        table[name] = value
-    try:
-        return Settings.model_validate(document.unwrap()), tomlkit.dumps(document)
-    except ValidationError as error:
-        problems = " ".join(map(_explain, error.errors()))
-        raise RecsysError(problems if changes else f"{path}: {problems}") from error
+        table[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+    return tomlkit.dumps(document)
 
 
 def _explain(problem: ErrorDetails) -> str:

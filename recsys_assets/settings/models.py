@@ -55,18 +55,24 @@ class RetrievalSettings(Schedule):
     learning_rate: float = Field(0.005, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     averaging: float = Field(0.5, ge=0)
+    towers: Literal["history", "ids"] = "history"
+    """`history` towers read recent items, text and features, and learn by softmax. `ids` are the paper's: an ID vector
+    on each side, binary cross-entropy, and interests drawn by weight for the search."""
+    fusion: Literal["concatenation", "attention", "none"] = "concatenation"
+    """How `ids` towers use the interests: joined to the user's vector, as a weight on each cluster, or not at all."""
     width: int = Field(64, ge=4)
     """The length of a user's and an item's vector."""
     history: int = Field(50, ge=1)
     """How many recent items the user tower reads."""
-    targets: int = Field(8, ge=1)
+    targets: int = Field(12, ge=1)
     """How many following items a training row predicts."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Dropout in the user tower."""
     id_dropout: float = Field(0.2, ge=0, lt=1)
     """How often training hides an item's id, so that its text has to serve."""
     negatives: int = Field(2048, ge=1)
-    """Items drawn for each step's softmax. A catalogue of up to twice this size is used whole."""
+    """Items drawn for each step's softmax. A catalogue of up to twice this size is used whole. For `ids` towers,
+    items drawn for each engagement."""
     search_share: float = Field(0.1, gt=0, le=1)
     """The share of the catalogue to search, in the clusters that suit the user best."""
     search_at_least: int = Field(4096, ge=1)
@@ -78,15 +84,15 @@ class RetrievalSettings(Schedule):
 class RankingSettings(Schedule):
     """PCR-CA and how it joins retrieval."""
 
-    epochs: int = Field(6, ge=1)
+    epochs: int = Field(4, ge=1)
     patience: int = Field(1, ge=1)
-    batch_size: int = Field(1024, ge=2)
-    learning_rate: float = Field(0.002, gt=0)
-    weight_decay: float = Field(0.1, ge=0)
-    averaging: float = Field(0.5, ge=0)
+    batch_size: int = Field(2048, ge=2)
+    learning_rate: float = Field(0.008, gt=0)
+    weight_decay: float = Field(0.02, ge=0)
+    averaging: float = Field(0.2, ge=0)
     label: str = "any"
     """The event type that makes an impression a positive, such as `click` or `install`; `any` is every engagement."""
-    history: int = Field(50, ge=1)
+    history: int = Field(50, ge=1, le=300)
     """How many recent items attention reads."""
     id_width: int = Field(16, ge=1)
     """The length of an item's ID vector."""
@@ -95,8 +101,18 @@ class RankingSettings(Schedule):
     attention: Literal["dual", "id", "cosine", "gated", "single"] = "dual"
     """`dual` averages an ID and a semantic attention network. `id` has only the first, `cosine` replaces the second
     by a cosine, `gated` learns how to mix the two, and `single` is one network over both vectors."""
+    attention_width: int = Field(16, ge=1)
+    """The hidden layer of an attention network."""
+    attention_inputs: int = Field(16, ge=0)
+    """A wider vector is projected to this width before an attention network reads it; 0 leaves it whole."""
     features: bool = True
     """Read counters as of the last refresh, item age, and item, user and request features."""
+    products: bool = True
+    """Give the prediction network the product of the candidate and the attended history, beside both."""
+    text_features: bool = True
+    """Among those features, cosines between the candidate's text and what the user took or passed over."""
+    joint_items: int = Field(192, ge=0)
+    """Items that go through the codebook in each step; the batch's others use their last vectors. 0 is all."""
     id_dropout: float = Field(0.3, ge=0, lt=1)
     """How often training hides an item's id, so that its text has to serve."""
     dropout: float = Field(0.1, ge=0, lt=1)
@@ -109,7 +125,7 @@ class RankingSettings(Schedule):
     """The weight of contrastive alignment; 0 turns it off."""
     alignment_hours: float = Field(24.0, ge=0)
     """Items that a user engaged with one after the other, within this time, are aligned with each other."""
-    temperature: float = Field(0.1, gt=0)
+    temperature: float = Field(0.1, ge=0.03)
     """The temperature of contrastive alignment."""
     sampled_rows: int = Field(400_000, ge=1)
     """The most rows in an epoch on a log without impressions."""

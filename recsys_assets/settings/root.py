@@ -17,6 +17,33 @@ PAPER: dict[str, dict[str, Any]] = {
     "graph": {"neighbours": 0, "window": 0, "weighted": False},
     "clusters": {"neighbours": 0, "size_cap": 0, "min_size": 1, "ratio": 0.1, "inertia": 0},
     "interests": {"method": "user_item_pagerank", "debias": 0, "restart": 0.15, "per_item": 32},
+    "retrieval": {
+        "towers": "ids",
+        "blend": False,
+        "negatives": 4,
+        "batch_size": 4096,
+        "learning_rate": 0.005,
+        "weight_decay": 0.0005,
+        "dropout": 0.1,
+        "averaging": 0,
+        "epochs": 100,
+        "patience": 5,
+        "search_share": 0.5,
+        "search_at_least": 1,
+    },
+    "ranking": {
+        "attention_width": 32,
+        "attention_inputs": 0,
+        "features": False,
+        "products": False,
+        "joint_items": 0,
+        "id_dropout": 0,
+        "dropout": 0,
+        "epochs": 1,
+        "learning_rate": 0.001,
+        "weight_decay": 0,
+        "averaging": 0,
+    },
     "codebook": {"shared_latent": True, "epochs": 100, "items_per_epoch": 100_000, "learning_rate": 0.001},
 }
 
@@ -62,7 +89,7 @@ class Settings(Section):
 
 
 def _flatten(section: Section, prefix: str) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in section:
         flat |= _flatten(value, f"{prefix}{name}.") if isinstance(value, Section) else {prefix + name: value}
     return flat

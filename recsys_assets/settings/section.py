@@ -1,5 +1,7 @@
 """What every group of settings shares."""
 
+from typing import Self
+
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -26,3 +28,7 @@ class Schedule(Section):
     """AdamW's decoupled weight decay."""
     averaging: float = Field(0.0, ge=0)
     """Keep a moving average of the weights over about this many epochs; 0 keeps the last weights."""
+
+    def continuing(self, epochs: int) -> Self:
+        """For weights that are trained already. A fresh optimiser's first steps are large, and would undo them."""
+        return self.model_copy(update={"epochs": epochs, "learning_rate": self.learning_rate / 2})

@@ -5,9 +5,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recsys_assets.dataset.vocabulary import UNKNOWN
+
 
 def long(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array.astype(np.int64))
+
+
+def id_vectors(table: Tensor, rows: np.ndarray) -> Tensor:
+    """Zeros for an `UNKNOWN` row: something that training never saw."""
+    return functional.embedding(long(rows.clip(0)), table) * torch.from_numpy(rows != UNKNOWN)[..., None]
 
 
 class TokenBag(nn.Module):

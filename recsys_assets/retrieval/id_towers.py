@@ -1,0 +1,104 @@
+"""The UIC paper's towers: an ID vector on each side, and the user's interests fused in."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.interests.rows import normalised
+from recsys_assets.retrieval.space import Space
+from recsys_assets.settings.models import RetrievalSettings
+from recsys_assets.training.layers import id_vectors, long
+
+
+class IdTowers(nn.Module):
+    USER_TABLES = ("user_ids",)
+    ITEM_TABLES = ("ids",)
+    CLUSTER_TABLES = ("interests", "keys")
+
+    def __init__(self, users: int, items: int, clusters: int, settings: RetrievalSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.settings = settings
+        self.user_ids = nn.Parameter(0.1 * torch.randn(users, width))
+        self.ids = nn.Parameter(0.1 * torch.randn(items, width))
+        self.interests = nn.Parameter(0.1 * torch.randn(clusters, width))  # the paper's W1
+        self.fuse = nn.Linear(2 * width, width)  # its W2
+        self.keys = nn.Parameter(torch.zeros(clusters, width))
+        self.user_tower, self.item_tower = (
+            nn.Sequential(
+                nn.Linear(width, 2 * width), nn.ReLU(), nn.Dropout(settings.dropout), nn.Linear(2 * width, width)
+            )
+            for _ in range(2)
+        )
+
+    def item_vectors(self, space: Space, rows: np.ndarray) -> Tensor:
+        return self.item_tower(id_vectors(self.ids, space.model_rows[rows]))
+
+    def forward(self, space: Space, users: np.ndarray, interests: sparse.csr_array) -> tuple[Tensor, Tensor | None]:
+        """Users' vectors and, when fusing by attention, their positive weight on each cluster."""
+        own = id_vectors(self.user_ids, take_known(space.model_users, users, UNKNOWN))
+        if self.settings.fusion == "none":
+            return self.user_tower(own), None
+        fused = self.fuse(torch.cat([torch.from_numpy(interests.toarray()) @ self.interests, own], dim=1))  # equation 1
+        if self.settings.fusion == "concatenation":
+            return self.user_tower(fused), None
+        return self.user_tower(own), 2 * (fused @ self.keys.T).sigmoid().clamp(min=1e-6)
+
+    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, now: bool) -> Tensor:
+        return self(space, queries.users, _interests(space, queries))[0]
+
+    def attention(self, space: Space, queries: Queries) -> Tensor | None:
+        return (
+            self(space, queries.users, _interests(space, queries))[1] if self.settings.fusion == "attention" else None
+        )
+
+    def priorities(self, space: Space, queries: Queries, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Interests drawn by weight, without replacement. The history seeds the draw, so a list can be repeated."""
+        histories = queries.histories
+        seeds = np.bincount(histories.owners, histories.values, len(queries)).astype(int)
+        noise = np.array([np.random.default_rng(seed).gumbel(size=len(sizes)) for seed in seeds])
+        return np.log(_interests(space, queries).toarray() + 1e-9) + noise
+
+
+def _interests(space: Space, queries: Queries) -> sparse.csr_array:
+    return normalised(queries.histories.matrix(len(space)) @ space.interests)
+
+
+class Pairs:
+    """The paper's training: each engagement among uniformly drawn items, by binary cross-entropy."""
+
+    def __init__(
+        self, towers: IdTowers, space: Space, log: Log, fresh: np.ndarray | None, passes: int, rng: np.random.Generator
+    ) -> None:
+        self.towers, self.space, self.log, self.rng = towers, space, log, rng
+        self.owners = log.histories.owners
+        self.interests = _interests(space, log.queries(np.arange(len(log.users))))
+        # A new user's ID vector starts from nothing, so continuing takes whole passes.
+        self.passes = 1 if fresh is None else math.ceil(passes * min(0.5, 4 * fresh.mean()))
+
+    def batches(self) -> Iterator[np.ndarray]:
+        for _ in range(max(self.passes, 1)):
+            order = self.rng.permutation(len(self.owners))
+            yield from np.array_split(order, math.ceil(len(order) / self.towers.settings.batch_size))
+
+    def losses(self, places: np.ndarray) -> dict[str, Tensor]:
+        space, count = self.space, self.towers.settings.negatives
+        items = np.column_stack(
+            [self.log.histories.values[places], self.rng.integers(len(space), size=(len(places), count))]
+        )
+        distinct_users, user_places = np.unique(self.owners[places], return_inverse=True)
+        distinct_items, item_places = np.unique(items, return_inverse=True)
+        users, attention = self.towers(space, distinct_users, self.interests[distinct_users])
+        vectors = functional.embedding(long(item_places), self.towers.item_vectors(space, distinct_items))
+        logits = (vectors * functional.embedding(long(user_places), users)[:, None]).sum(dim=2)
+        if attention is not None:
+            logits = logits * attention[long(user_places)[:, None], long(space.clusters[items])]
+        labels = (torch.arange(count + 1) == 0).float().expand_as(logits)
+        return {"items": functional.binary_cross_entropy_with_logits(logits, labels)}

@@ -1,0 +1,63 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from recsys_assets.dataset.tokens import feature_tokens
+from recsys_assets.errors import RecsysError
+from recsys_assets_tests.support import engagements, log_of
+
+
+def rows(*events):
+    return [dict(zip(("item_id", "time", "event", "request_id"), row, strict=False), user_id="u") for row in events]
+
+
+def shown(log):
+    impressions = log.impressions
+    return list(zip(log.items.names(impressions.shown.values), impressions.clicked.tolist(), strict=True))
+
+
+def test_an_impression_its_click_and_its_install_are_one_positive_row_and_one_engagement():
+    events = rows(
+        ("a", 1, "impression", "r"), ("b", 1, "impression", "r"), ("a", 5, "click", "r"), ("a", 9, "install", "r")
+    )
+    log = log_of(events)
+    assert shown(log) == [("a", True), ("b", False)]
+    assert (log.items.names(log.histories.values), log.histories.times.tolist()) == (["a"], [5])
+
+
+def test_the_label_picks_the_event_type_even_if_it_has_no_request_id():
+    events = rows(("a", 1, "click", "r"), ("b", 1, "impression", "r"), ("b", 2, "click", "r"), ("b", 60, "install"))
+    assert shown(log_of(events, label="install")) == [("a", False), ("b", True)]
+    with pytest.raises(RecsysError, match='"any", "click", "install"'):
+        log_of(events, label="purchase")
+
+
+def test_a_click_that_came_by_another_way_makes_no_impression_positive():
+    events = rows(("a", 1, "click", "r"), ("b", 1, "impression", "r"), ("b", 60, "click"))
+    assert shown(log_of(events)) == [("a", True), ("b", False)]
+
+
+def test_without_request_ids_a_click_follows_its_impression_or_stands_in_for_it():
+    follows = rows(("a", 1, "impression"), ("a", 50, "impression"), ("b", 50, "impression"), ("a", 55, "click"))
+    assert shown(log_of(follows)) == [("a", False), ("a", True), ("b", False)]
+    stands_in = rows(("a", 1, "impression"), ("b", 2, "click"), ("c", 3, "click"))
+    assert shown(log_of(stands_in)) == [("a", False), ("b", True), ("c", True)]
+
+
+def test_ties_do_not_depend_on_the_order_of_rows():
+    events = engagements({"u": [(item, item // 10) for item in range(30)]})
+    assert log_of(events).histories.values.tolist() == log_of(events[::-1]).histories.values.tolist()
+
+
+def test_a_log_without_times_gets_random_ones():
+    log = log_of([{"user_id": "u", "item_id": str(item)} for item in range(20)])
+    assert not log.timed
+    assert len(set(log.histories.times)) == 20
+
+
+def test_amounts_of_like_size_share_a_token_and_codes_do_not():
+    values = ["1000", "1010.5", "4000", "7", "7.0", "8"]
+    tokens = feature_tokens(
+        pa.chunked_array([pa.array([[("x", v)] for v in values], pa.map_(pa.string(), pa.string()))])
+    )
+    assert (np.diff(tokens[:, 0]) == 0).tolist() == [True, False, False, True, False]

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from recsys_assets import metrics
+from recsys_assets.content.codebook import pretrain
+from recsys_assets.dataset.log import DAY, NO_TIME
+from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.ranking.features import Features
+from recsys_assets.ranking.groups import Rows
+from recsys_assets.recommender.combiner import fit_ranker
+from recsys_assets.recommender.stages import Stages
+from recsys_assets.settings.root import Settings
+
+
+def features(trained, log, asked):
+    rows = Rows(log, asked.shown.owners, asked.shown.values, asked.shown.times, asked.tokens)
+    groups, places = rows.take(np.arange(len(rows)))
+    return Features(log, trained.pcr_ca.reference, trained.text).of(groups)[places >= 0]
+
+
+def held_out(trained):
+    impressions = trained.log.impressions
+    return impressions.where(impressions.shown.times >= trained.backtest.log.end)
+
+
+def chances(trained, model, asked):
+    stages = Stages(trained.backtest_uic, model, trained.log, trained.text)
+    return stages.score(asked.shown.owners, asked.shown.values, asked.shown.times, asked.tokens)
+
+
+def refit(trained, dataset=None, **settings):
+    chosen, dataset = Settings(**settings), dataset or trained.backtest
+    codebook = pretrain(trained.texts, chosen.codebook, 0) if "codebook" in settings else trained.codebook
+    return fit_ranker(dataset, trained.backtest_uic, codebook, trained.texts.on(dataset.log.items), chosen.ranking, 0)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_no_feature_sees_its_own_label_or_the_future(trained, dated):
+    log = trained.log
+    if not dated:
+        log = replace(log, catalogue=replace(log.catalogue, published=np.full(len(log.items), NO_TIME)))
+    refresh, times = log.end - 5 * DAY, log.impressions.shown.times
+    asked = log.impressions.where((times >= refresh) & (times < refresh + DAY))
+    with_everything = features(trained, log, asked)
+    np.testing.assert_array_equal(with_everything, features(trained, log.before(refresh), asked))
+    assert not np.array_equal(
+        with_everything, features(trained, replace(log.before(refresh - DAY), end=refresh), asked)
+    )
+
+
+def test_a_rows_score_is_the_same_alone_as_among_others(trained):
+    asked = held_out(trained)
+    together = chances(trained, trained.pcr_ca, asked)
+    for row in (0, 17, len(asked) - 1):
+        alone = chances(trained, trained.pcr_ca, asked.where(np.arange(len(asked)) == row))
+        assert alone == pytest.approx([together[row]], rel=1e-5)
+
+
+def test_it_learns_the_planted_clicks_and_is_calibrated(trained):
+    asked = held_out(trained)
+    found = chances(trained, trained.backtest_pcr_ca, asked)
+    assert metrics.auc(asked.clicked, found) > 0.72
+    assert found.sum() / asked.clicked.sum() == pytest.approx(1, abs=0.25)
+
+
+def test_codes_alone_score_items_that_have_no_id_vector(trained):
+    model, asked = refit(trained, ranking={"features": False, "batch_size": 256}), held_out(trained)
+    strangers = replace(model, items=Vocabulary.of(f"gone-{row}" for row in range(len(model.items))))
+    assert metrics.auc(asked.clicked, chances(trained, strangers, asked)) > 0.6
+
+
+def test_without_impressions_it_learns_from_sampled_negatives_and_gives_no_probability(trained):
+    log = trained.backtest.log
+    nothing = log.impressions.where(np.zeros(len(log.impressions), bool))
+    model, asked = refit(trained, replace(trained.backtest, log=replace(log, impressions=nothing))), held_out(trained)
+    scores = chances(trained, model, asked)
+    assert not model.on_impressions and scores.min() < 0
+    assert metrics.auc(asked.clicked, scores) > 0.68
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"preset": "paper", "codebook": {"epochs": 2}},
+        {"ranking": {"epochs": 1, "content": False, "text_features": False}},
+        {
+            "ranking": {"epochs": 1, "alignment_weight": 0, "attention": "gated"},
+            "codebook": {"epochs": 2, "quantizer": "none"},
+        },
+        {
+            "ranking": {"epochs": 1, "attention": "single"},
+            "codebook": {"epochs": 2, "quantizer": "residual", "top_k": 1},
+        },
+    ],
+)
+def test_the_papers_variants_train_and_beat_chance(trained, settings):
+    asked = held_out(trained)
+    assert metrics.auc(asked.clicked, chances(trained, refit(trained, **settings), asked)) > 0.52
+
+
+def test_a_ranker_with_a_share_reorders_only_the_top_of_the_list(trained):
+    settings = trained.pcr_ca.settings.model_copy(update={"candidates": 20})
+    stages = Stages(trained.uic, replace(trained.pcr_ca, share=2.0, settings=settings), trained.log, trained.text)
+    queries = trained.log.queries(np.flatnonzero(trained.log.histories.lengths)[:20])
+    retrieved, ranked = stages.lists(queries, 40, "retrieval"), stages.lists(queries, 40)
+    assert (ranked.items[:, :20] != retrieved.items[:, :20]).any()
+    assert (np.sort(ranked.items[:, :20]) == np.sort(retrieved.items[:, :20])).all()
+    assert (ranked.items[:, 20:] == retrieved.items[:, 20:]).all()
+    assert (np.diff(ranked.scores) <= 0).all()
+    assert (stages.lists(queries, 5).items == ranked.items[:, :5]).all()
