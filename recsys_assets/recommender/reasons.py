@@ -9,6 +9,8 @@ from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.groups import Groups
 from recsys_assets.recommender.stages import Stage, Stages
 
+_ITEMS_AT_ONCE = 1024
+
 
 class Reason(Enum):
     """`{}` is the title of the item it points to. "Chose" covers clicks, installs and purchases alike."""
@@ -33,10 +35,7 @@ def personal_reasons(stages: Stages, queries: Queries, items: np.ndarray, stage:
     settings = stages.pcr_ca.settings
     ranked = settings.candidates if stage == "ranking" and stages.pcr_ca.share else 0
     history = queries.recent(settings.history)[0]
-    attended = items[:, :0]
-    if ranked:
-        weights = stages.ranker.explain(Groups.of_queries(stages.log, queries, items[:, :ranked]))[1]
-        attended = np.take_along_axis(history, weights.argmax(axis=2), axis=1)
+    attended = _most_attended(stages, queries, items[:, :ranked]) if ranked else items[:, :0]
     reasons = []
     for own, listed, causes, repeats in zip(history, items, attended, queries.histories.contains(items), strict=True):
         whys = [(Reason.ATTENTION, cause) for cause in causes.tolist()]
@@ -44,6 +43,15 @@ def personal_reasons(stages: Stages, queries: Queries, items: np.ndarray, stage:
             whys += _from_links(stages, own[own != UNKNOWN], listed[len(whys) :])
         reasons.append([(Reason.REPEAT, UNKNOWN) if again else why for why, again in zip(whys, repeats, strict=True)])
     return reasons
+
+
+def _most_attended(stages: Stages, queries: Queries, items: np.ndarray) -> np.ndarray:
+    """For each item, the history item with its highest attention weight."""
+    causes = np.empty_like(items)
+    for rows in queries.batches(max(1, _ITEMS_AT_ONCE // items.shape[1])):
+        groups = Groups.of_queries(stages.log, queries.take(rows), items[rows])
+        causes[rows] = np.take_along_axis(groups.history, stages.ranker.explain(groups)[1].argmax(axis=2), axis=1)
+    return causes
 
 
 def _from_links(stages: Stages, history: np.ndarray, items: np.ndarray) -> list[Why]:

@@ -30,14 +30,18 @@ def create_app(models: Following, access: Access) -> FastAPI:
             yield
 
     settings, batcher, metrics = models.settings.serving, Batcher(), Metrics()
-    load, list_log = Load(settings.most_waiting), ListLog(models.home.root / "served") if settings.log_lists else None
+    load = Load(settings.most_waiting)
+    list_log = ListLog(models.home.root / "served", models.settings.input.events) if settings.log_lists else None
     app = FastAPI(
         title="recsys-assets",
         version=version("recsys-assets"),
         lifespan=lifespan,
         redoc_url=None,
         max_body_size=schemas.MOST_BYTES,
-        responses={"4XX": {"model": schemas.Refusal, "description": "The cause, and the way out."}},
+        responses={
+            413: {"description": f"The body is over {schemas.MOST_BYTES:,} bytes.", "content": {"text/plain": {}}},
+            "4XX": {"model": schemas.Refusal, "description": "The cause, and the way out."},
+        },
         exception_handlers={RecsysError: _mistake, RequestValidationError: _malformed},
     )
     app.add_middleware(Guard, access=access, load=load)
@@ -50,7 +54,7 @@ def create_app(models: Following, access: Access) -> FastAPI:
         response.headers.update({"X-Request-Id": given.request_id, "X-Arm": given.arm})
         metrics.lists.labels(given.arm, str(answer.fallback).lower()).inc()
         if list_log and visit.user_id:
-            list_log.write(visit.user_id, given.request_id, answer.item_ids)
+            list_log.write(visit.user_id, given.request_id, answer.items)
         return answer
 
     @app.post("/recommend")

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from recsys_assets.recommender.answers import Recommended
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.reports.arms import CHALLENGER, CHAMPION, request_prefix
+from recsys_assets.settings.input import EventInput
 
 _log = logging.getLogger(__name__)
 
@@ -35,16 +37,19 @@ def assign(arms: Mapping[str, Recommender], user_id: str | None, share: float) -
 class ListLog:
     """Impressions as JSON Lines, which `recsys run --events` reads: a file for each day and server."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, layout: EventInput) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
+        # Events are all read by one layout, so the columns take the names that it gives the user's own.
+        self.names = {role: name for role, name in layout if name and isinstance(name, str)}
         self.folder, self.server, self.failing = folder, uuid.uuid4().hex[:8], False
 
-    def write(self, user_id: str, request_id: str, item_ids: list[str]) -> None:
-        if not item_ids:
+    def write(self, user_id: str, request_id: str, items: list[Recommended]) -> None:
+        if not items:
             return
         now = datetime.now(UTC)
         shared = {"timestamp": now.isoformat(timespec="seconds"), "event": "impression", "request_id": request_id}
-        lines = "".join(json.dumps({"user_id": user_id, "item_id": item_id, **shared}) + "\n" for item_id in item_ids)
+        rows = ({"user_id": user_id, "item_id": item.item_id, "score": item.score, **shared} for item in items)
+        lines = "".join(json.dumps({self.names.get(key, key): row[key] for key in row}) + "\n" for row in rows)
         try:
             with (self.folder / f"{now:%Y-%m-%d}-{self.server}.jsonl").open("a") as file:
                 file.write(lines)

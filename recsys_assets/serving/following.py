@@ -98,6 +98,7 @@ class Following:
                     return
                 new = {arm: self._warmed(bundle, self._snapshot, int(wanted))} if bundle and wanted else {}
                 self.arms = {name: old for name, old in self.arms.items() if name != arm} | new
+            progress.say(f"Serving {arm} {wanted}" if wanted else f"Serving no {arm}")
 
         self._change(arm, self._serving(arm), wanted, swap)
 
@@ -106,6 +107,7 @@ class Following:
         with self._swapping:
             self.arms = {arm: self._warmed(old.bundle, snapshot, old.version) for arm, old in self.arms.items()}
             self._snapshot, self.snapshot_version = snapshot, version
+        progress.say(f"Serving snapshot {version}")
 
     def _change(self, part: str, current: str | None, wanted: str | None, swap: Callable[[], None]) -> None:
         """A version that failed is tried again after a pause: it may have been a passing fault."""
@@ -115,7 +117,6 @@ class Following:
         elif failed != wanted or time.monotonic() > when + _RETRY_SECONDS:
             with self._surviving(part, f"{part} {wanted}"):
                 swap()
-                progress.say(f"Serving {part} {wanted}" if wanted else f"Serving no {part}")
             self._failures[part] = (wanted or "", time.monotonic()) if self.failing[part] else ("", 0.0)
 
     @contextmanager

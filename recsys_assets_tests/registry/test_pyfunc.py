@@ -66,6 +66,7 @@ def test_it_works_under_mlflow_models_serve(built_home, built):
     command = [tools / "mlflow", "models", "serve", "-m", folder, "-h", "127.0.0.1", "-p", str(port)]
     # Compiling is the other test's business, and takes most of its time.
     environment = os.environ | {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}", "NUMBA_DISABLE_JIT": "1"}
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # other tests copy this home meanwhile
     server = subprocess.Popen([*command, "--env-manager", "local"], env=environment, start_new_session=True)
 
     def listening():

@@ -9,7 +9,7 @@ import httpx2
 import uvicorn
 
 from recsys_assets import storage
-from recsys_assets.registry.models import RECOMMENDER, Registry
+from recsys_assets.registry.models import BUNDLE, RECOMMENDER, Registry
 from recsys_assets.serving.app import create_app
 from recsys_assets.serving.following import Following
 from recsys_assets.serving.guard import Access
@@ -56,10 +56,13 @@ def eventually(condition):
 
 def register(home, bundle):
     """A further version, with only the part that a server reads."""
-    client, folder = Registry(home).client, home.mlflow / f"added-{time.time_ns()}"
+    registry, folder = Registry(home), home.mlflow / f"added-{time.time_ns()}"
+    client = registry.client
     run = client.create_run(client.create_experiment(folder.name, folder.as_uri())).info
-    storage.save(bundle, folder / run.run_id / "artifacts" / RECOMMENDER / "artifacts" / "bundle")
-    return int(client.create_model_version(RECOMMENDER, f"{run.artifact_uri}/{RECOMMENDER}", run.run_id).version)
+    storage.save(bundle, folder / run.run_id / "artifacts" / BUNDLE)
+    return int(
+        client.create_model_version(RECOMMENDER, run.artifact_uri, run.run_id, {"owner": registry.owner}).version
+    )
 
 
 def set_alias(home, alias, version):

@@ -8,9 +8,10 @@ import pytest
 
 from recsys_assets import Recommender
 from recsys_assets.ingest.load import load_events
+from recsys_assets.operation.exports import scrub_exports
 from recsys_assets.reports.arms import Comparison, arms_text, compare_arms, request_prefix
-from recsys_assets.serving.experiment import assign
-from recsys_assets.settings.input import InputSettings
+from recsys_assets.serving.experiment import ListLog, assign
+from recsys_assets.settings.input import EventInput, InputSettings
 from recsys_assets.settings.serving import ServingSettings
 from recsys_assets_tests.recommender.variants import active_users
 from recsys_assets_tests.serving.servers import following, ids_in, register, served, set_alias
@@ -54,6 +55,8 @@ def test_served_lists_are_read_as_events_and_the_arms_compared(home, tmp_path):
             clicks += [{"user_id": user, "item_id": item, "timestamp": now} for item in ids_in(reply)[:version]]
         assert client.post("/recommend", json={"history": []}).headers["X-Arm"] == "champion"
         client.post("/explore/visit", json={"user_id": "only looked at"})
+        client.post("/rerank", json={"user_id": "forgotten", "candidates": ["app-1"]})
+    assert scrub_exports(home, "forgotten") == 1
     folder = (home.root / "served").rename(tmp_path / "events")
     (folder / "clicks.jsonl").write_text("".join(json.dumps(click | {"event": "click"}) + "\n" for click in clicks))
     with duckdb.connect() as db:
@@ -62,6 +65,14 @@ def test_served_lists_are_read_as_events_and_the_arms_compared(home, tmp_path):
     rate = comparison.rates["click rate"]
     assert comparison.versions == {"champion": 1, "challenger": 2}
     assert (rate.champion.value, rate.challenger.value, sum(comparison.users.values())) == (0.25, 0.5, 100)
+
+
+def test_the_log_uses_the_homes_own_column_names(built_home, tmp_path):
+    layout, items = EventInput(user_id="who", timestamp="when"), Recommender.load(built_home.root).recommend("u").items
+    ListLog(tmp_path / "events", layout).write("u", "request", items)
+    (tmp_path / "events" / "own.csv").write_text("who,item_id,when\nu,app-1,2024-01-01\n")
+    with duckdb.connect() as db:
+        assert load_events(db, tmp_path, InputSettings(events=layout)).kept == 11
 
 
 def compared(rows):
@@ -122,3 +133,7 @@ def test_only_what_follows_a_showing_in_the_latest_test_counts():
 def test_too_few_users_give_no_verdict_and_no_test_gives_no_comparison():
     assert arms_text(compared(trial(np.random.default_rng(0), 5, (0.1, 0.9)))).count("too few users") == 3
     assert compared([("u", "a", 1, "impression", "their-own-id")]) == Comparison({}, {}, {})
+
+
+def test_a_run_without_a_test_says_so(built_home):
+    assert arms_text(built_home.load(Comparison, "ab_test")) == "The log holds no lists from an A/B test."
