@@ -84,6 +84,8 @@ class Home:
         for folder in (self.raw, self.artifacts, self.text_cache, self.mlflow):
             for draft in list(folder.rglob(".draft-*")):
                 storage.remove(draft)
+        for draft in [*self.root.glob(".draft-*/"), *self.root.glob(".draft-*.duckdb*")]:  # others may be an export's
+            storage.remove(draft)
 
     def pointer(self, name: str) -> Pointer | None:
         path = self.artifacts / name / POINTER

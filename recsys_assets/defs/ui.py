@@ -22,11 +22,11 @@ _PATIENCE = 20  # seconds for a server to stop by itself
 
 def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
     """Run until interrupted, or until one of the servers ends."""
-    if not home.settings_file.exists():
+    if not (home.settings_file.exists() or home.raw.exists()):
         raise RecsysError(f"{home.root} is not a home yet. Create it with `recsys run`, or give another --home.")
     code = ["-m", "recsys_assets.definitions", "--log-level", "warning"]
     commands = {
-        "Dagster's daemon": ["dagster.daemon", "run", *code],
+        "Dagster's daemon": ["dagster._daemon", "run", *code],
         "Dagster's UI": ["dagster_webserver", *code, *_address(dagster_port, "--port")],
     }
     if not outside_uri():

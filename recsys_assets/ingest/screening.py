@@ -121,7 +121,17 @@ def _known_users(rows: _Rows, log: _Rows) -> np.ndarray:
 
 def _popularity(rows: _Rows, log: _Rows) -> np.ndarray:
     """Each known item's part in the covariance between its counts now and its counts of late."""
-    known = np.unique(log.items)
+    return _covariances(rows, log, np.unique(log.items))
+
+
+def _popularity_within(rows: _Rows, log: _Rows) -> np.ndarray:
+    """The same among the batch's own items, which is all that shows if their ids were swapped among themselves."""
+    return _covariances(rows, log, np.intersect1d(rows.items, log.items))
+
+
+def _covariances(rows: _Rows, log: _Rows, known: np.ndarray) -> np.ndarray:
+    if not len(known):
+        return np.zeros(0)
     now, then = (
         np.log1p(np.bincount(items, minlength=known[-1] + 1)[known]) for items in (rows.items, log.items[-len(rows) :])
     )
@@ -129,11 +139,15 @@ def _popularity(rows: _Rows, log: _Rows) -> np.ndarray:
 
 
 def _taste(rows: _Rows, log: _Rows) -> np.ndarray:
-    """How much more alike a user's consecutive items are than with the item column shuffled.
+    """How much more alike a user's consecutive items are than with the item column shuffled."""
+    return np.concatenate([_taste_of(rows.users % 2 == half, rows, log) for half in (0, 1)])
 
-    Likeness comes from the log and from half of the batch's users, which covers new items. The other half is tested.
-    """
-    rng, tested = np.random.default_rng(0), rows.users % 2 == 0
+
+def _taste_of(tested: np.ndarray, rows: _Rows, log: _Rows) -> np.ndarray:
+    """Likeness comes from the log and from the batch's other users, who cover its new items."""
+    rng = np.random.default_rng(0)
+    if not tested.any():
+        return np.zeros(0)
     users, items = np.append(log.users, rows.users[~tested]), np.append(log.items, rows.items[~tested])
     rows, size = rows.take(tested), max(items.max(), rows.items.max()) + 1
     weights = (np.bincount(users)[users] * np.bincount(items)[items]) ** -0.5
@@ -158,5 +172,6 @@ _PATTERNS: dict[Pattern, str] = {
     _known_items: "hardly any of its item ids were seen before",
     _known_users: "hardly any of its user ids were seen before",
     _popularity: "its popular items are unrelated to those before it, as if the item ids were scrambled",
+    _popularity_within: "its items' counts are unrelated to those before it, as if their ids were scrambled",
     _taste: "each user's items are unrelated to each other, as if the item column were shuffled",
 }

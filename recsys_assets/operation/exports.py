@@ -1,4 +1,4 @@
-"""Removing a user from the lists and scores that were written into a home."""
+"""Removing a user from the lists and scores that were exported into a home, or served from it."""
 
 import csv
 import json
@@ -17,12 +17,12 @@ _COLUMNS = {"user_id", "item_id", "score"}
 
 
 def scrub_exports(home: Home, user_id: str) -> int:
-    """Rewrite the files that have the user in the columns of `recsys export`, and count them."""
+    """Rewrite the files that have the user in the columns of `recsys export`, as served lists do. Counts them."""
     scrubbers = {".parquet": _parquet, ".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
     count = 0
     for path in list(_users_files(home)):
         if scrub := scrubbers.get(path.suffix.lower()):
-            with suppress(UnicodeError, csv.Error, json.JSONDecodeError, pa.ArrowInvalid):  # then it is not ours
+            with suppress(UnicodeError, csv.Error, pa.ArrowInvalid):  # then it is not ours
                 count += scrub(path, user_id)
     return count
 
@@ -59,7 +59,10 @@ def _csv(path: Path, user_id: str) -> bool:
 
 def _json_lines(path: Path, user_id: str) -> bool:
     def is_theirs(line: str) -> bool:
-        row = json.loads(line) if line.strip() else None
+        try:
+            row = json.loads(line)
+        except json.JSONDecodeError:  # a server that was killed may leave half a line
+            return line.startswith(json.dumps({"user_id": user_id})[:-1])
         return isinstance(row, dict) and row.keys() >= _COLUMNS and str(row["user_id"]) == user_id
 
     with path.open(encoding="utf-8") as file:

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import recsys_assets
+from recsys_assets.defs.graph import definitions
+from recsys_assets.defs.instance import CONFIG
+from recsys_assets.evaluation.backtest import Evaluation
+from recsys_assets.home import Home
+from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.retrieval.model import UicModel
+from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, contents, days, lists, planted_log, rebuilt, versions
+
+
+def test_the_graph_is_as_pinned(tmp_path):
+    graph = definitions(Home(tmp_path)).resolve_asset_graph()
+    lines = sorted(
+        f"{node.key.to_user_string()}: {' '.join(sorted(key.to_user_string() for key in node.parent_keys))}".strip()
+        for node in graph.asset_nodes
+    )
+    checks = sorted(f"{key.asset_key.to_user_string()} is checked by {key.name}" for key in graph.asset_check_keys)
+    assert lines + checks == Path(__file__).with_name("graph.txt").read_text().splitlines()
+    assert all(node.description for node in graph.asset_nodes)
+
+
+def test_the_checkout_configures_dagster_as_a_home_does():
+    assert (Path(__file__).parents[2] / "dagster.yaml").read_text() == CONFIG
+
+
+def test_a_run_with_nothing_new_builds_and_registers_nothing(home, capsys):
+    before = versions(home)
+    recsys_assets.run(home.root, events=days(1, FIRST_DAYS)[::-1], settings={"operation.keep_versions": 3})
+    assert "Building" not in capsys.readouterr().err
+    assert (versions(home), home.require("champion").facts["latest"]) == (before, 1)
+
+
+def test_a_ranker_setting_retrains_only_the_ranker_and_from_scratch(home):
+    before = versions(home)
+    recsys_assets.run(home.root, settings={"ranking.id_width": 8})
+    downstream = {"item_codes", "evaluation", "gate", "champion", "recommendations"}
+    assert rebuilt(home, before) == {"backtest/pcr_ca_model", "pcr_ca_model"} | downstream
+    assert not home.require("backtest/pcr_ca_model").facts["continued"]
+
+
+def test_the_same_input_gives_the_same_lists(first_run, tmp_path):
+    recsys_assets.run(tmp_path, events=days(1, FIRST_DAYS).sample(frac=1, random_state=0), settings=TINY)
+    assert lists(Home(tmp_path)) == lists(first_run)
+
+
+def test_the_backtest_cannot_see_the_held_out_items(first_run, tmp_path):
+    log, original = days(1, FIRST_DAYS).copy(), first_run.load(Evaluation, "evaluation")
+    held_out = log.timestamp >= pd.to_datetime(original.cut, unit="s")
+    log.loc[held_out, "item_id"] = "other-" + log.item_id[held_out]
+    recsys_assets.run(tmp_path, events=log, settings=TINY)
+    home = Home(tmp_path)
+    for name in ("dataset", "co_engagement_graph", "interest_clusters", "user_interests"):
+        one, other = (
+            contents(side.folder(f"backtest/{name}", versions(side)[f"backtest/{name}"])) for side in (home, first_run)
+        )
+        assert one == other
+    for kind, name, part in ((UicModel, "uic_model", "towers"), (PcrCaModel, "pcr_ca_model", "weights")):
+        np.testing.assert_equal(*(getattr(side.load(kind, f"backtest/{name}"), part) for side in (home, first_run)))
+    assert home.load(Evaluation, "evaluation").final.mean() == 0 < original.final.mean()
+
+
+def test_the_verdict_claims_a_win_on_tastes_and_none_on_noise(first_run, tmp_path):
+    recsys_assets.run(tmp_path, events=planted_log(days=FIRST_DAYS, tastes=1), settings=TINY)
+    assert first_run.load(Evaluation, "evaluation").verdict.startswith("Better")
+    assert not Home(tmp_path).load(Evaluation, "evaluation").verdict.startswith("Better")
+    assert Home(tmp_path).require("champion").facts["reason"].startswith("It is the first model. No clear")
