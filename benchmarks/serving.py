@@ -146,7 +146,7 @@ def batch(model: Recommender, users: np.ndarray, export_seconds: float) -> None:
 
     als = AlternatingLeastSquares(factors=search.vectors.shape[1])
     parts = np.array_split(np.arange(len(users)), 1 + len(users) // SAMPLE)
-    als.user_factors = np.vstack([search.user_vectors(queries.take(rows)) for rows in parts])
+    als.user_factors = np.vstack([search.user_vectors(queries.take(rows))[:, 0] for rows in parts])
     als.item_factors = search.vectors.numpy()
     seen, barred = (
         sparse.csr_matrix(queries.histories.matrix(len(model.log.items))),

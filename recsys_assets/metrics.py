@@ -9,8 +9,13 @@ def recall(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def ndcg(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    return ndcg_terms(hits, wanted).sum(axis=1)
+
+
+def ndcg_terms(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """What each place of each list adds to its NDCG."""
     gains = 1 / np.log2(np.arange(hits.shape[1]) + 2)
-    return hits @ gains / np.cumsum(gains)[np.minimum(wanted, len(gains)) - 1]
+    return hits * gains / np.cumsum(gains)[np.minimum(wanted, len(gains)) - 1, None]
 
 
 def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None) -> float:

@@ -45,7 +45,8 @@ class Vocabulary:
 
 def take_known(values: np.ndarray, rows: np.ndarray, fill: float = 0) -> np.ndarray:
     """`values[rows]`, with `fill` where a row is `UNKNOWN`."""
-    taken = np.full((*rows.shape, *values.shape[1:]), fill, values.dtype)
-    known = rows != UNKNOWN
-    taken[known] = values[rows[known]]
+    if not len(values):
+        return np.full((*rows.shape, *values.shape[1:]), fill, values.dtype)
+    taken = np.asarray(values.take(rows, axis=0))
+    taken[rows == UNKNOWN] = fill
     return taken

@@ -19,8 +19,8 @@ from recsys_assets.settings.models import RankingSettings
 Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 """Draws [queries, n] items that retrieval would offer."""
 
-_FEWEST_STEPS = 30
-_FEWEST_GROUPS = 8
+_FEWEST_STEPS = 400
+_FEWEST_GROUPS = 24
 _REPLAY = 1.0
 _GROUPS_CHECKED = 8192
 _GROUPS_AT_ONCE = 128
@@ -54,7 +54,7 @@ class Shown:
     def epoch(self) -> Iterator[Examples]:
         replayed = self.rng.permutation(self.old)[: max(round(_REPLAY * len(self.fresh)), _FEWEST_GROUPS)]
         chosen = np.concatenate([self.fresh, replayed])
-        for batch in _steps(self.rows.lengths[chosen], self.settings, self.rng):
+        for batch in _steps(self.rows.lengths[chosen], len(self.rows), self.settings, self.rng):
             examples = self._examples(chosen[batch])
             tokens = examples.groups.tokens
             kept = self.rng.random((len(batch), 1, tokens.shape[2])) < 0.5  # a request may come without its features
@@ -78,7 +78,8 @@ class Sampled:
         self.by_time, self.times = histories.values[order], histories.times[order]
         draws = histories.lengths[self.owners] ** -0.25
         draws[histories.offsets[:-1][histories.lengths > 0]] *= 0.05  # an empty history says little
-        draws *= min(len(draws) / _POSITIVES, settings.sampled_rows / GROUP_SIZE) / draws.sum()
+        self.whole = max(1, min(len(draws) // _POSITIVES, settings.sampled_rows // GROUP_SIZE))
+        draws *= self.whole / draws.sum()
         if since is not None:
             fresh = histories.times >= since
             draws *= np.where(fresh, 1, _REPLAY * max(fresh.mean(), 0.001))
@@ -89,7 +90,7 @@ class Sampled:
         histories = self.log.histories
         places = self.rng.choice(len(self.owners), self.count, p=self.chances)
         lengths = places - histories.offsets[self.owners[places]]
-        for batch in _steps(lengths, self.settings, self.rng):
+        for batch in _steps(lengths, self.whole, self.settings, self.rng):
             users, ends = self.owners[places[batch]], places[batch]
             past = ranges(ends - lengths[batch], lengths[batch])
             given = Sequences.of_lengths(lengths[batch], histories.values[past], histories.times[past])
@@ -117,7 +118,7 @@ class Sampled:
         return Examples(Groups.of_queries(self.log, queries, items), labels, items != UNKNOWN)
 
 
-def _steps(lengths: np.ndarray, settings: RankingSettings, rng: np.random.Generator) -> list[np.ndarray]:
-    """A small log gets smaller steps, or it would hardly be trained."""
-    size = min(max(len(lengths) // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
+def _steps(lengths: np.ndarray, whole: int, settings: RankingSettings, rng: np.random.Generator) -> list[np.ndarray]:
+    """A log with few groups in a `whole` epoch gets smaller steps, or it would hardly be trained."""
+    size = min(max(whole // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
     return like_lengths(lengths.clip(max=settings.history), size, rng)

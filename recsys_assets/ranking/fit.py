@@ -84,4 +84,4 @@ def _has_impressions(dataset: Dataset) -> bool:
 def _answers(ranker: Ranker, checked: list[Examples]) -> tuple[np.ndarray, np.ndarray]:
     ranker.forget_vectors()
     labels = np.concatenate([examples.labels[examples.real] for examples in checked])
-    return labels, np.concatenate([ranker.parts(examples.groups)[0][examples.real] for examples in checked])
+    return labels, np.concatenate([ranker.parts(examples.groups)[examples.real] for examples in checked])

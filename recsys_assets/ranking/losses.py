@@ -43,14 +43,15 @@ class JointLosses:
         known = take_known(ranker.features.first_engaged, groups.items) < groups.refreshes[:, None]
         candidates = candidates._replace(ids=candidates.ids * torch.from_numpy(known)[..., None])
 
-        by_features, by_vectors, _ = ranker.forward(groups, history, candidates)
+        by_features, by_vectors = ranker.forward(groups, history, candidates)
         labels, weights = (torch.from_numpy(part.astype(np.float32)) for part in (examples.labels, examples.real))
         click = partial(functional.binary_cross_entropy_with_logits, weight=weights / weights.sum(), reduction="sum")
         losses = {}
         if settings.features:
             losses["click_by_features"] = click(by_features, labels)
-            luck = _LUCK_SPEED * id_vectors(self.network.luck, model_rows[in_candidates])[..., 0]
-            by_vectors = by_vectors + by_features.detach() + luck
+            by_vectors = by_vectors + by_features.detach()
+        if settings.features and ranker.model.on_impressions:
+            by_vectors = by_vectors + _LUCK_SPEED * id_vectors(self.network.luck, model_rows[in_candidates])[..., 0]
         losses["click"] = click(by_vectors, labels)
         if encoded:
             losses["reconstruction"] = settings.reconstruction_weight * encoded.reconstruction

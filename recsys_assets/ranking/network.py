@@ -23,7 +23,6 @@ class Prediction(NamedTuple):
 
     by_features: Tensor
     by_vectors: Tensor
-    attention: Tensor  # [groups, candidates, history]
 
 
 class PcrCa(nn.Module):
@@ -39,7 +38,7 @@ class PcrCa(nn.Module):
         semantic_width = autoencoder.width if settings.content else 0
         self.ids = nn.Parameter(0.05 * torch.randn(items, settings.id_width))
         self.luck = nn.Parameter(torch.zeros(items, 1))
-        """Takes up each item's own click rate in training, and is left out after it."""
+        """Takes up each item's own click rate while training on impressions, and is left out after it."""
         self.to_ids = nn.Linear(autoencoder.width, settings.id_width, bias=False)  # a cosine needs equal widths
         self.attention = Attention(semantic_width, settings)
         self.tokens = TokenBag(BUCKETS, _TOKEN_WIDTH)
@@ -48,6 +47,10 @@ class PcrCa(nn.Module):
         inputs = (2 + settings.products) * (settings.id_width + semantic_width) + settings.features * _FEATURE_LAYERS[
             -1
         ]
+        # A weighted inner product of candidate and history, which a deep network is slow to discover.
+        self.direct = nn.Parameter(
+            torch.cat([torch.full([settings.id_width], 2.0), torch.full([semantic_width], 0.03)])
+        )
         self.predict = _hidden_layers(inputs, _LAYERS).append(nn.Linear(_LAYERS[-1], 1))
 
     def forward(self, history: Vectors, candidates: Vectors, present: Tensor, extras: Tensor | None) -> Prediction:
@@ -57,13 +60,16 @@ class PcrCa(nn.Module):
         if self.training and self.settings.dropout:
             # One mask a group, not a row: drawing random numbers would cost more than the layers.
             candidate = candidate * functional.dropout(torch.ones_like(candidate[:, :1]), self.settings.dropout)
-        inputs = [candidate, attended, *([candidate * attended] if self.settings.products else [])]
+        inputs, direct = [candidate, attended], torch.zeros(candidate.shape[:2])
+        if self.settings.products:
+            inputs.append(candidate * attended)
+            direct = inputs[-1] @ self.direct
         by_features = torch.zeros(candidate.shape[:2])
         if extras is not None:
             summary = self.read_features(extras)
             by_features = self.from_features(summary)[..., 0]
             inputs.append(summary.detach())
-        return Prediction(by_features, self.predict(torch.cat(inputs, dim=2))[..., 0], weights)
+        return Prediction(by_features, self.predict(torch.cat(inputs, dim=2))[..., 0] + direct)
 
 
 def _hidden_layers(inputs: int, widths: tuple[int, ...]) -> nn.Sequential:

@@ -60,27 +60,35 @@ class Ranker:
                 user[:, None].expand(-1, groups.items.shape[1], -1),
             ]
             extras = torch.cat(parts, dim=2)
-        return network(history, candidates, torch.from_numpy(self.attended(groups) != UNKNOWN), extras)
+        return network(history, candidates, self._present(groups), extras)
 
     @torch.no_grad()
-    def parts(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-        """The logits' two parts before calibration, and the attention on each history item."""
-        history, candidates = (look_up(self.table, items + 1) for items in (self.attended(groups), groups.items))
-        *parts, attention = self.forward(groups, history, candidates)
-        return torch.stack(parts, dim=2).numpy(), attention.numpy()
+    def parts(self, groups: Groups) -> np.ndarray:
+        """[groups, candidates, 2]: the logits' parts before calibration."""
+        return torch.stack(self.forward(groups, *self._vectors(groups)), dim=2).numpy()
 
-    def explain(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-        """Logits, and the attention on each history item."""
-        parts, attention = self.parts(groups)
-        return self.model.calibration.logits(parts), attention
+    def of_groups(self, groups: Groups) -> np.ndarray:
+        """[groups, candidates] logits."""
+        return self.model.calibration.logits(self.parts(groups))
+
+    @torch.no_grad()
+    def attention(self, groups: Groups) -> np.ndarray:
+        """[groups, candidates, history]"""
+        return self.network.attention(*self._vectors(groups), self._present(groups)).numpy()
 
     def logits(self, rows: Rows) -> np.ndarray:
         logits = np.empty(len(rows.items), np.float32)
         order, step = np.argsort(rows.lengths, kind="stable"), _ROWS_AT_ONCE // GROUP_SIZE
         for start in progress.track(range(0, len(order), step), "scoring"):
             groups, places = rows.take(order[start : start + step])
-            logits[places[places != UNKNOWN]] = self.explain(groups)[0][places != UNKNOWN]
+            logits[places[places != UNKNOWN]] = self.of_groups(groups)[places != UNKNOWN]
         return logits
+
+    def _vectors(self, groups: Groups) -> tuple[Vectors, Vectors]:
+        return look_up(self.table, self.attended(groups) + 1), look_up(self.table, groups.items + 1)
+
+    def _present(self, groups: Groups) -> torch.Tensor:
+        return torch.from_numpy(self.attended(groups) != UNKNOWN)
 
 
 def look_up(table: Vectors, rows: np.ndarray) -> Vectors:

@@ -50,7 +50,7 @@ def _most_attended(stages: Stages, queries: Queries, items: np.ndarray) -> np.nd
     causes = np.empty_like(items)
     for rows in queries.batches(max(1, _ITEMS_AT_ONCE // items.shape[1])):
         groups = Groups.of_queries(stages.log, queries.take(rows), items[rows])
-        causes[rows] = np.take_along_axis(groups.history, stages.ranker.explain(groups)[1].argmax(axis=2), axis=1)
+        causes[rows] = np.take_along_axis(groups.history, stages.ranker.attention(groups).argmax(axis=2), axis=1)
     return causes
 
 

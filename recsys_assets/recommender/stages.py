@@ -34,15 +34,8 @@ class Stages:
         return Ranker(self.pcr_ca, self.pcr_ca.network(), self.log, self.text)
 
     def lists(self, queries: Queries, k: int, stage: Stage = "ranking") -> Lists:
-        """For any number of queries. One with no history gets what is popular of late."""
-        lists, personal = Lists.empty(len(queries), k), queries.histories.lengths > 0
-        rows = np.flatnonzero(personal)
-        found = Lists.in_batches(queries.take(rows), k, lambda part: self.personal(part, k, stage), "recommending")
-        lists.items[rows], lists.scores[rows] = found.items, found.scores
-        if not personal.all():
-            popular = self.retriever.popular(k)
-            lists.items[~personal], lists.scores[~personal] = popular.items, popular.scores
-        return lists
+        """For any number of queries that have histories."""
+        return Lists.in_batches(queries, k, lambda part: self.personal(part, k, stage), "recommending")
 
     def personal(
         self,
@@ -68,7 +61,7 @@ class Stages:
         step = max(1, _PAIRS_AT_ONCE // (longest * items.shape[1]))
         chunks = np.split(np.arange(len(queries)), range(step, len(queries), step))
         groups = (Groups.of_queries(self.log, queries.take(rows), items[rows]) for rows in chunks)
-        return np.where(items == UNKNOWN, 0, np.concatenate([self.ranker.explain(part)[0] for part in groups]))
+        return np.where(items == UNKNOWN, 0, np.concatenate([self.ranker.of_groups(part) for part in groups]))
 
     def score(self, users: np.ndarray, items: np.ndarray, times: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """Each row by itself: a click probability if the ranker saw impressions, and else a logit."""

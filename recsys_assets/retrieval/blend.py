@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recsys_assets import metrics
+from recsys_assets.dataset.lists import Lists
 from recsys_assets.dataset.splits import Cases
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.settings.section import Schedule
@@ -17,6 +19,8 @@ _HIDDEN = 24
 _GATES = 4
 _SCHEDULE = Schedule(epochs=12, patience=3, batch_size=64, learning_rate=0.006, weight_decay=0.1, averaging=1)
 _STEPS_IN_AN_EPOCH = 40
+_K = 50
+_RETURNING = 0.95  # the share of returning users whose time away counts as active
 _CHECKED_SHARE = 5  # one case in this many decides when to stop
 
 
@@ -24,7 +28,7 @@ _CHECKED_SHARE = 5  # one case in this many decides when to stop
 class Pool:
     items: np.ndarray  # [users, candidates], padded with UNKNOWN
     signals: np.ndarray  # [users, candidates, signals]; the first is the towers' log chance
-    users: np.ndarray  # [users, signals]
+    users: np.ndarray  # [users, signals]; the first grows with their time away
 
     def take(self, rows: np.ndarray) -> "Pool":
         return Pool(self.items[rows], self.signals[rows], self.users[rows])
@@ -55,6 +59,9 @@ class Blend(nn.Module):
     The user's situation sets each signal's weight: someone long away wants other things than someone mid-visit.
     """
 
+    trend: Tensor
+    away_limit: Tensor
+
     def __init__(self, signals: int, user_signals: int) -> None:
         super().__init__()
         self.signals, self.users = _Standard(signals), _Standard(user_signals)
@@ -62,6 +69,8 @@ class Blend(nn.Module):
         self.shift = nn.Linear(user_signals, _HIDDEN, bias=False)
         self.gates = nn.Linear(user_signals, _GATES)
         self.weights = nn.Parameter(torch.zeros(1 + _GATES, signals + _HIDDEN))
+        self.register_buffer("trend", torch.zeros(signals))
+        self.register_buffer("away_limit", torch.zeros(1))
 
     @classmethod
     def of(cls, weights: Weights) -> "Blend":
@@ -73,11 +82,15 @@ class Blend(nn.Module):
         weights = self.weights[0] + 0.5 * self.gates(users).tanh() @ self.weights[1:]
         direct, learnt = weights[..., None].split([signals.shape[2], _HIDDEN], dim=1)
         hidden = (self.hidden(signals) + self.shift(users)[:, None]).relu_()
-        scores = torch.from_numpy(pool.signals[..., 0]) + (signals @ direct + hidden @ learnt)[..., 0]
+        raw, active = torch.from_numpy(pool.signals), torch.from_numpy(pool.users[:, :1]) <= self.away_limit
+        scores = raw[..., 0] + (signals @ direct + hidden @ learnt)[..., 0]
+        if self.trend.any():
+            scores = scores + raw @ self.trend * active
         return scores.masked_fill(torch.from_numpy(pool.items == UNKNOWN), -1e9).log_softmax(dim=1)
 
 
-def fit_blend(pool: Pool, cases: Cases, seed: int) -> Weights:
+def fit_blend(pool: Pool, cases: Cases, trends: range, seed: int) -> Weights:
+    """`trends` are the signals that are log counts of recent engagements."""
     rng = seeded(seed)
     hits = cases.truth.contains(pool.items)
     found = hits.sum(axis=1)
@@ -86,7 +99,7 @@ def fit_blend(pool: Pool, cases: Cases, seed: int) -> Weights:
     useful = rng.permutation(np.flatnonzero(found))
     checked, fitted = np.split(useful, [len(useful) // _CHECKED_SHARE])
     blend = Blend(pool.signals.shape[2], pool.users.shape[1])
-    if not len(checked):
+    if not len(checked) or not cases.after_cut.any():
         return weights_of(blend)
     sample = pool.take(fitted[:512])
     blend.signals.fit(sample.signals[sample.items != UNKNOWN])
@@ -104,4 +117,27 @@ def fit_blend(pool: Pool, cases: Cases, seed: int) -> Weights:
         losses=lambda rows: {"blend": loss(fitted[rows])},
         validate=torch.no_grad()(lambda: -loss(checked).item()),
     )
+    returning = np.flatnonzero(cases.after_cut)
+    _lean_on_trend(blend, pool.take(returning), cases.take(returning), trends)
     return weights_of(blend)
+
+
+@torch.no_grad()
+def _lean_on_trend(blend: Blend, pool: Pool, cases: Cases, trends: range) -> None:
+    """Unless the blend clearly beats recent popularity, multiply active users' chances by that.
+
+    Where items come and go in days, one stretch's hits are on a handful of them, and a blend fitted to those misleads.
+    So "clearly" counts items as the independent evidence, not users.
+    """
+
+    def gains(scores: np.ndarray) -> np.ndarray:
+        items = Lists.best(pool.items, scores, _K).items
+        credit = metrics.ndcg_terms(cases.truth.contains(items), cases.truth.lengths)
+        return np.bincount(items.clip(0).ravel(), credit.ravel(), pool.items.max() + 1)
+
+    by_trend = {signal: gains(pool.signals[..., signal]) for signal in trends}
+    best = max(by_trend, key=lambda signal: by_trend[signal].sum())
+    lead = gains(blend(pool).numpy()) - by_trend[best]
+    if lead.sum() < 2 * np.linalg.norm(lead):
+        blend.trend[best] = 1
+        blend.away_limit[0] = float(np.quantile(pool.users[:, 0], _RETURNING))

@@ -8,20 +8,20 @@ import numpy as np
 from recsys_assets.content.basis import TextBasis
 from recsys_assets.dataset.lists import Lists
 from recsys_assets.dataset.log import Log
-from recsys_assets.dataset.splits import Cases, Dataset
+from recsys_assets.dataset.splits import Cases, Dataset, whole
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary, take_known
 from recsys_assets.errors import RecsysError
 from recsys_assets.interests.clusters import Clusters
-from recsys_assets.interests.graph import ItemGraph
+from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests
 from recsys_assets.retrieval.blend import Pool, fit_blend
 from recsys_assets.retrieval.id_towers import IdTowers, Pairs
 from recsys_assets.retrieval.model import UicModel
 from recsys_assets.retrieval.next_items import NextItems
-from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.retrieval.retriever import TRENDS, Retriever
 from recsys_assets.retrieval.search import Towers, TowerSearch
 from recsys_assets.retrieval.space import Space
-from recsys_assets.settings.models import RetrievalSettings
+from recsys_assets.settings.models import GraphSettings, RetrievalSettings
 from recsys_assets.training.loop import best_epoch, seeded, train
 from recsys_assets.training.weights import restore, weights_of
 
@@ -71,8 +71,16 @@ def fit_uic(
     curve = fit(settings, validate=(lambda: _ndcg(towers, space, log, sample)) if len(cases) else None)
     model = replace(model, towers=weights_of(towers), curve=curve, passes=best_epoch(curve))
     if settings.blend and len(cases):
-        model = replace(model, blend=fit_blend(_pools(Retriever(model, log, text), cases), cases, seed))
+        model = replace(model, blend=fit_blend(_pools(Retriever(model, log, text), cases), cases, TRENDS, seed))
     return model
+
+
+def caught_up(model: UicModel, log: Log, text: np.ndarray, graph: GraphSettings, seed: int) -> UicModel:
+    """The model as the refresh at the end of `log` would have left it, but for its clusters, which only grow."""
+    space = model.space(log, text)
+    clusters = replace(model.clusters, items=log.items, labels=space.clusters)
+    grown = build_graph(log.histories, log.items, graph)
+    return fit_uic(whole(log), grown, clusters, Interests(space.interests), text, model.settings, seed, model)
 
 
 def _carry_over(towers: Towers, model: UicModel, start: UicModel) -> None:

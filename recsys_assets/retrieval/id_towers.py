@@ -51,8 +51,8 @@ class IdTowers(nn.Module):
             return self.user_tower(fused), None
         return self.user_tower(own), 2 * (fused @ self.keys.T).sigmoid().clamp(min=1e-6)
 
-    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, now: bool) -> Tensor:
-        return self(space, queries.users, _interests(space, queries))[0]
+    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, also_now: bool) -> Tensor:
+        return self(space, queries.users, _interests(space, queries))[0][:, None].repeat(1, 1 + also_now, 1)
 
     def attention(self, space: Space, queries: Queries) -> Tensor | None:
         return (

@@ -85,9 +85,9 @@ class NextItems:
         excluded = (np.repeat(np.arange(len(users)), seen_counts) * len(candidates) + seen)[seen < len(candidates)]
 
         waits = np.where(self.rng.random(len(users)) < 0.5, NO_WAIT, histories.times[places] - times[:, 0])
-        inputs = UserInputs(history, times, counts, self.space.user_tokens[users], waits)
+        inputs = UserInputs(history, times, counts, self.space.user_tokens[users], waits[:, None])
         item_vectors = self.towers.item_vectors(self.space, rows)
-        user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)
+        user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)[:, 0]
         target_weights = torch.from_numpy(weights)
         clusters = functional.log_softmax(self.towers.cluster_logits(user_vectors), dim=1)
         target_clusters = torch.from_numpy(self.space.clusters[targets].astype(np.int64))

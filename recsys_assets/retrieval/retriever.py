@@ -11,8 +11,8 @@ from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.retrieval.blend import Blend, Pool
 from recsys_assets.retrieval.model import UicModel
 from recsys_assets.retrieval.search import TowerSearch
-from recsys_assets.retrieval.signals import Signals
-from recsys_assets.retrieval.walk import Walk
+from recsys_assets.retrieval.signals import RECENT_SHARES, Signals
+from recsys_assets.retrieval.walk import VOTES, Walk
 from recsys_assets.training.weights import restore
 
 _FROM_TOWERS = 200
@@ -20,6 +20,8 @@ _FROM_TOWERS_NOW = 60
 _FROM_WALK = 80
 _FROM_TREND = 60
 _SMALLEST_VOTE = 1e-5
+TRENDS = range(2 + VOTES, 2 + VOTES + len(RECENT_SHARES))
+"""Where a pool's signals hold recent counts: after the towers' two and the walk's."""
 
 
 class Retriever:
@@ -60,24 +62,19 @@ class Retriever:
         rest = self.search.retrieve(queries, k, seen.with_values(pool.items), allowed)
         return lists.followed_by(rest, k)
 
-    def popular(self, k: int) -> Lists:
-        """One list, for a user of whom nothing is known. A score is the log of the item's share of the trend."""
-        items, trend = self._eligible_trending[None, :k], self.signals.trend + 1e-3
-        return Lists.best(items, np.log(trend[items] / trend.sum()), k)
-
     def pool(self, queries: Queries, seen: Sequences, allowed: np.ndarray | None = None) -> Pool:
         """The candidates of the towers, the walk and recent popularity, each scored by all of them."""
         search = self.search
         eligible = search.index.eligible if allowed is None else allowed
-        whenever, now = search.user_vectors(queries), search.user_vectors(queries, now=True)
+        users = search.user_vectors(queries, also_now=True)
         trending = self.trending[eligible[self.trending]] if allowed is not None else self._eligible_trending
         offered = [
-            search.nearest(queries, whenever, seen, _FROM_TOWERS, allowed),
-            search.nearest(queries, now, seen, _FROM_TOWERS_NOW, allowed),
+            search.nearest(queries, users[:, 0], seen, _FROM_TOWERS, allowed),
+            search.nearest(queries, users[:, 1], seen, _FROM_TOWERS_NOW, allowed),
             seen.first_absent(trending, _FROM_TREND),
         ]
         items, votes = self.walk.pool(queries.histories, seen, np.hstack(offered), _FROM_WALK, eligible)
-        scores = torch.from_numpy(search.scores(np.stack([whenever, now], axis=1), items))
+        scores = torch.from_numpy(search.scores(users, items))
         chances = scores.clamp(min=-1e9).log_softmax(dim=2).clamp(min=-30).mT.numpy()
         parts = [chances, np.log(votes + _SMALLEST_VOTE), *self.signals.of(queries, items)]
         return Pool(items, np.concatenate(parts, axis=2, dtype=np.float32), self.signals.of_users(queries))

@@ -29,9 +29,9 @@ class TowerSearch:
         self.budget = max(settings.search_at_least, round(settings.search_share * self.index.sizes.sum()))
 
     @torch.no_grad()
-    def user_vectors(self, queries: Queries, *, now: bool = False) -> np.ndarray:
-        """For the user's next engagement whenever it comes, or for one `now`, after however long they were away."""
-        return self.towers.query_vectors(self.space, queries, self.vectors, now).numpy()
+    def user_vectors(self, queries: Queries, *, also_now: bool = False) -> np.ndarray:
+        """[users, 1 or 2, width]: for the next engagement whenever it comes, and for one now, after their time away."""
+        return self.towers.query_vectors(self.space, queries, self.vectors, also_now).numpy()
 
     @torch.no_grad()
     def nearest(
@@ -51,8 +51,8 @@ class TowerSearch:
     @torch.no_grad()
     def retrieve(self, queries: Queries, k: int, seen: Sequences, allowed: np.ndarray | None = None) -> Lists:
         users, attention = self.user_vectors(queries), self.towers.attention(self.space, queries)
-        items = self.nearest(queries, users, seen, k if attention is None else max(k, _REWEIGHED), allowed)
-        scores = self.scores(users[:, None], items)[:, 0]
+        items = self.nearest(queries, users[:, 0], seen, k if attention is None else max(k, _REWEIGHED), allowed)
+        scores = self.scores(users, items)[:, 0]
         if attention is not None:
             scores *= np.take_along_axis(attention.numpy(), self.space.clusters[items], axis=1)
         return Lists.best(items, scores, k)
@@ -61,5 +61,7 @@ class TowerSearch:
         """Draw items that the towers favour, from a sample of engagements: the ranker's hard negatives."""
         sample = rng.choice(self.log.histories.values, _PROPOSED_FROM)
         # The sample already follows popularity, which the towers' scores would count again.
-        scores = self.user_vectors(queries) @ self.vectors.numpy()[sample].T - np.log1p(self.space.popularity[sample])
+        scores = self.user_vectors(queries)[:, 0] @ self.vectors.numpy()[sample].T - np.log1p(
+            self.space.popularity[sample]
+        )
         return sample[np.argpartition(-scores - rng.gumbel(size=scores.shape), count, axis=1)[:, :count]]

@@ -6,7 +6,7 @@ import torch
 from recsys_assets.dataset.log import NO_TIME, Log, Queries
 from recsys_assets.dataset.vocabulary import UNKNOWN
 
-_RECENT_SHARES = (0.003, 0.015, 0.06, 0.25)
+RECENT_SHARES = (0.003, 0.015, 0.06, 0.25)
 _AROUND_SHARES = np.array([-0.04, -0.005, 0, 0.005, 0.04])
 _TEXTS_COMPARED = 12
 _HOUR = 3600
@@ -15,8 +15,8 @@ _HOUR = 3600
 class Signals:
     def __init__(self, log: Log, text: np.ndarray) -> None:
         self.log, self.text = log, torch.from_numpy(text)
-        recent = np.stack([log.recent_popularity(share) for share in _RECENT_SHARES], axis=1)
-        self.trend = recent @ (1 / np.sqrt(_RECENT_SHARES)) + log.popularity / (1 + log.popularity.max())
+        recent = np.stack([log.recent_popularity(share) for share in RECENT_SHARES], axis=1)
+        self.trend = recent @ (1 / np.sqrt(RECENT_SHARES)) + log.popularity / (1 + log.popularity.max())
         """Recent engagements, the newest counting most."""
         first_seen, published = log.by_item.first_times(log.end), log.catalogue.published
         self.appeared = np.where(published == NO_TIME, first_seen, np.minimum(published, first_seen))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,6 +18,8 @@ from recsys_assets.training.layers import TokenBag, id_vectors, long
 _DECAYS = (1.0, 0.3, 0.1, 0.0)  # by place in the history; training adjusts them
 _TIME_BUCKETS = 32
 _EVENTS_FOR_HALF_TRUST = 15
+_INTEREST_DECAY = 0.95
+_FUSED_SCALE = 0.3  # the towers start near "more of what you had, if it is popular"
 NO_WAIT = -1
 
 
@@ -28,7 +30,7 @@ class UserInputs:
     lengths: np.ndarray  # of the whole history
     tokens: np.ndarray
     waits: np.ndarray
-    """Seconds from the last event to the one to predict, or `NO_WAIT` for "whenever it comes"."""
+    """[users, n]: seconds from the last event to the one to predict, or `NO_WAIT` for "whenever it comes"."""
 
 
 class HistoryTowers(nn.Module):
@@ -74,34 +76,34 @@ class HistoryTowers(nn.Module):
         return torch.cat([vectors, counts.log1p()[:, None]], dim=1)
 
     def user_vectors(self, space: Space, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
-        """[users, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
-        present = torch.from_numpy(users.items != UNKNOWN)[..., None]
-        ages = _bucket(users.times[:, :1] - users.times)
-        logits = self.by_place[: users.items.shape[1]] + functional.embedding(ages, self.by_age)
-        weights = logits.masked_fill(~present, -1e4).softmax(dim=1) * present  # [users, history, decays]
+        """[users, waits, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
+        present, ages = users.items != UNKNOWN, _bucket(users.times[:, :1] - users.times)
+        logits = self.by_place[: ages.shape[1]] + functional.embedding(long(ages), self.by_age)
+        mask = torch.from_numpy(present)[:, None]
+        weights = logits.mT.masked_fill(~mask, -1e4).softmax(dim=2) * mask  # [users, decays, history]
         places = users.items.clip(0) if column is None else take_known(column, users.items)
-        pooled = (weights.mT @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
-        situation = [
-            _bucket(users.lengths**2),
-            _TIME_BUCKETS + ages[:, :4].masked_fill(~present[:, :4, 0], 0).amax(dim=1),
-            2 * _TIME_BUCKETS
-            + torch.where(torch.from_numpy(users.waits == NO_WAIT), _TIME_BUCKETS, _bucket(users.waits)),
-        ]
-        context = functional.embedding(torch.stack(situation), self.context).sum(0) + self.tokens(users.tokens)
-        interests = self._interest_vectors(space, users.items)
-        fused = self.user(torch.cat([pooled.flatten(1), interests, context], dim=1))  # UIC, equation 1
-        direct = (
-            (1 + self.shares(context))[:, None] @ functional.dropout(pooled, self.settings.dropout, self.training)
-        )[:, 0]
-        return torch.cat([direct + 0.3 * fused[:, :-1], 1 + 0.3 * fused[:, -1:]], dim=1)
+        pooled = (weights @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
 
-    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, now: bool) -> Tensor:
-        history, times = queries.recent(self.settings.history)
-        waits = queries.now - times[:, 0] if now else np.full(len(queries), NO_WAIT)
-        inputs = UserInputs(
-            history, times, queries.histories.lengths, take_known(space.user_tokens, queries.users), waits
+        length, pace = _bucket(users.lengths**2), (ages * present)[:, :4].max(axis=1)
+        wait = np.where(users.waits == NO_WAIT, _TIME_BUCKETS, _bucket(users.waits))
+        situation = np.broadcast_arrays(length[:, None], _TIME_BUCKETS + pace[:, None], 2 * _TIME_BUCKETS + wait)
+        context = (
+            functional.embedding(long(np.stack(situation)), self.context).sum(0) + self.tokens(users.tokens)[:, None]
         )
-        return self.user_vectors(space, None, item_vectors, inputs)
+        past = torch.cat([pooled.flatten(1), self._interest_vectors(space, users.items)], dim=1)
+        fused = self.user(torch.cat([past[:, None].expand(-1, wait.shape[1], -1), context], dim=2))  # UIC, equation 1
+        direct = (1 + self.shares(context)) @ functional.dropout(pooled, self.settings.dropout, self.training)
+        return functional.pad(direct, (0, 1), value=1.0) + _FUSED_SCALE * fused
+
+    def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, also_now: bool) -> Tensor:
+        history, times = queries.recent(self.settings.history)
+        waits = np.column_stack([np.full(len(queries), NO_WAIT), (queries.now - times[:, 0]).clip(0)])[
+            :, : 1 + also_now
+        ]
+        tokens = take_known(space.user_tokens, queries.users)
+        return self.user_vectors(
+            space, None, item_vectors, UserInputs(history, times, queries.histories.lengths, tokens, waits)
+        )
 
     def attention(self, space: Space, queries: Queries) -> None:
         """These towers fuse interests by concatenation, so no cluster's scores are reweighed."""
@@ -115,13 +117,26 @@ class HistoryTowers(nn.Module):
         return functional.linear(user_vectors.detach(), self.cluster_head[:, :-1], self.cluster_head[:, -1])
 
     def _interest_vectors(self, space: Space, items: np.ndarray) -> Tensor:
-        present = items != UNKNOWN
-        weights = present * 0.95 ** np.arange(items.shape[1], dtype=np.float32)
-        weights /= weights.sum(axis=1, keepdims=True).clip(1e-9)
-        offsets = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-        history = sparse.csr_array((weights[present], items[present], offsets), shape=(len(items), len(space)))
-        return torch.from_numpy((history @ space.interests).toarray()) @ self.interests
+        """The PageRank weights of the history, the newest items counting most, as one vector."""
+        of_items = space.interests
+        weights = _history_interests(items, of_items.indptr, of_items.indices, of_items.data, of_items.shape[1])
+        return torch.from_numpy(weights) @ self.interests
 
 
-def _bucket(amounts: np.ndarray) -> Tensor:
-    return long(np.log2(1.0 + amounts.clip(0)).clip(max=_TIME_BUCKETS - 1))
+@numba.njit(cache=True, nogil=True)
+def _history_interests(
+    items: np.ndarray, indptr: np.ndarray, clusters: np.ndarray, masses: np.ndarray, count: int
+) -> np.ndarray:
+    weights = np.zeros((len(items), count), np.float32)
+    for user, history in enumerate(items):
+        known = history[history != UNKNOWN]
+        weight = (1 - _INTEREST_DECAY) / (1 - _INTEREST_DECAY ** max(len(known), 1))
+        for item in known:
+            for entry in range(indptr[item], indptr[item + 1]):
+                weights[user, clusters[entry]] += weight * masses[entry]
+            weight *= _INTEREST_DECAY
+    return weights
+
+
+def _bucket(amounts: np.ndarray) -> np.ndarray:
+    return np.minimum(np.log2(np.maximum(amounts, 0) + 1, dtype=np.float32).astype(np.int64), _TIME_BUCKETS - 1)

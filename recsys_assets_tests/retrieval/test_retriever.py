@@ -13,7 +13,7 @@ from recsys_assets.evaluation.baselines import best_recent_share, popular
 from recsys_assets.interests.clusters import cluster_items
 from recsys_assets.interests.graph import build_graph
 from recsys_assets.interests.pagerank import find_interests
-from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.retrieval.fit import caught_up, fit_uic
 from recsys_assets.retrieval.retriever import Retriever
 from recsys_assets.settings.root import Settings
 from recsys_assets_tests.support import engagements, log_of
@@ -134,9 +134,13 @@ def test_where_only_the_trend_matters_lists_are_no_worse_than_recent_popularity(
     cut = time_cut(log, settings.split)
     past, cases = log.before(cut), cases_after(log, cut, settings.split, 0)
     dataset = with_validation(past, settings.split, 0)
-    ours = Retriever(fit(dataset, settings, text), past, text).retrieve(cases.queries, 50).items
+    ours = (
+        Retriever(caught_up(fit(dataset, settings, text), past, text, settings.graph, 0), past, text)
+        .retrieve(cases.queries, 50)
+        .items
+    )
     trend = popular(past, cases.queries, 50, best_recent_share(dataset, 50))
-    assert cases.quality(ours)[1].mean() > 0.97 * cases.quality(trend)[1].mean()
+    assert cases.quality(ours)[1].mean() >= cases.quality(trend)[1].mean()
 
 
 def test_a_graph_and_clusters_of_different_vocabularies_cannot_be_combined(models):

@@ -1,0 +1,112 @@
+"""PCR-CA beside torch-rechub's ID-only DIN, on a simulated store of 80,000 items with 50 history items.
+
+    pip install torch-rechub
+    python benchmarks/ranking_speed.py
+
+Both start from the same warehouse file, and share the code that turns it into rows with histories.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from simulated import read_warehouse, write_simulated
+from torch_rechub.basic.features import SequenceFeature, SparseFeature
+from torch_rechub.basic.layers import MLP
+from torch_rechub.models.ranking import DIN
+
+from recsys_assets.content.codebook import pretrain
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.splits import Dataset, whole
+from recsys_assets.ranking.examples import Shown
+from recsys_assets.ranking.features import Reference
+from recsys_assets.ranking.groups import Groups
+from recsys_assets.ranking.losses import JointLosses
+from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.ranking.network import PcrCa
+from recsys_assets.ranking.ranker import Ranker
+from recsys_assets.settings.root import Settings
+from recsys_assets.settings.simulation import SimulationSettings
+from recsys_assets.training.loop import seeded, train
+
+STORE = SimulationSettings(apps=80_000, users=500, days=28, impressions=1_000_000)
+HISTORY, CANDIDATES, USERS_AT_ONCE = 50, 100, 10
+
+
+def din(items: int) -> DIN:
+    """With ReLU, which is faster than its default Dice."""
+    target, user = SparseFeature("item", items + 1, 16), SparseFeature("user", STORE.users, 16)
+    history = SequenceFeature("history", items + 1, 16, pooling="concat", shared_with="item")
+    network = DIN([user], [history], [target], {"dims": [96, 48, 24]}, {"dims": [32], "activation": "relu"})
+    network.mlp = MLP(network.all_dims, dims=[96, 48, 24], activation="relu")
+    return network
+
+
+def flat(groups: Groups, real: np.ndarray) -> dict[str, torch.Tensor]:
+    rows = np.nonzero(real)[0]
+    columns = {
+        "user": groups.users[rows],
+        "item": groups.items[real] + 1,
+        "history": groups.history[rows, :HISTORY] + 1,
+    }
+    return {name: torch.from_numpy(values.astype(np.int64)) for name, values in columns.items()}
+
+
+def candidate_groups(log: Log) -> Iterator[Groups]:
+    rng, users = seeded(0), np.flatnonzero(log.histories.lengths >= HISTORY)
+    for _ in range(200):
+        items = rng.integers(len(log.items), size=(USERS_AT_ONCE, CANDIDATES), dtype=np.int32)
+        yield Groups.of_queries(log, log.queries(rng.choice(users, USERS_AT_ONCE)), items)
+
+
+def report(name: str, dataset: Dataset, started: float, score: Callable) -> None:
+    rows = len(dataset.log.impressions) / (time.perf_counter() - started)
+    batches = list(candidate_groups(dataset.log))
+    score(batches[0])
+    started = time.perf_counter()
+    with torch.no_grad():
+        count = sum(len(score(groups).ravel()) for groups in batches)
+    print(
+        f"{name}: {rows:,.0f} training rows/s, {count / (time.perf_counter() - started):,.0f} candidates/s", flush=True
+    )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        warehouse = Path(folder) / "warehouse.duckdb"
+        texts = write_simulated(STORE, warehouse)
+        print(f"SIMULATED, {torch.get_num_threads()} threads")
+        variants = {
+            "PCR-CA, default": Settings(ranking={"epochs": 1}),
+            "PCR-CA, no features": Settings(ranking={"epochs": 1, "features": False}),
+        }
+        codebook = pretrain(texts, Settings(codebook={"epochs": 1}).codebook, 0)
+        for name, settings in variants.items():
+            started, rng, dataset = time.perf_counter(), seeded(0), whole(read_warehouse(warehouse))
+            log, text, ranking = dataset.log, texts.on(dataset.log.items), settings.ranking
+            model = PcrCaModel(
+                ranking, codebook.settings, codebook.text_width, log.items, Reference.of(log, text), 0, True
+            )
+            ranker = Ranker(model, PcrCa(len(log.items), codebook.network(), ranking), log, text)
+            epoch = Shown(dataset, None, ranking, rng).epoch
+            train(ranker.network, ranking, name="ranking", batches=epoch, losses=JointLosses(ranker, rng))
+            report(name, dataset, started, ranker.of_groups)
+
+        started, dataset = time.perf_counter(), whole(read_warehouse(warehouse))
+        network = din(len(dataset.log.items))
+
+        def losses(examples):
+            labels = torch.from_numpy(examples.labels[examples.real]).float()
+            return {
+                "click": torch.nn.functional.binary_cross_entropy(network(flat(examples.groups, examples.real)), labels)
+            }
+
+        train(network, ranking, name="ranking", batches=Shown(dataset, None, ranking, seeded(0)).epoch, losses=losses)
+        report("DIN, IDs only", dataset, started, lambda groups: network(flat(groups, groups.items >= 0)))
+
+
+if __name__ == "__main__":
+    main()

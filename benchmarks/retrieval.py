@@ -1,0 +1,134 @@
+"""UIC's training speed, and what searching within clusters costs and saves.
+
+    python benchmarks/retrieval.py learning DATA/movielens-1m WORK    Recall@50 by training time
+    python benchmarks/retrieval.py shares DATA/amazon-beauty WORK     Recall@50 by the share of items searched
+    python benchmarks/retrieval.py search --items 80000               queries a second on a simulated store
+
+WORK is a folder that `lists.py --protocol next` has filled.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import faiss
+import numpy as np
+import pyarrow as pa
+from protocols import K, Split
+from simulated import simulated_log
+
+from recsys_assets import Recommender
+from recsys_assets.dataset.lists import Lists
+from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.splits import whole
+from recsys_assets.interests.clusters import cluster_items
+from recsys_assets.interests.graph import build_graph
+from recsys_assets.interests.pagerank import find_interests
+from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.retrieval.model import UicModel
+from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.settings.root import Settings
+from recsys_assets.settings.simulation import SimulationSettings
+
+QUERIES = 2048
+
+
+def trained(log: Log, text: np.ndarray, settings: Settings) -> UicModel:
+    """Graph, clusters, PageRank and towers, from nothing."""
+    graph = build_graph(log.histories, log.items, settings.graph)
+    clusters = cluster_items(graph, text, log.catalogue.titles, log.catalogue.categories, settings.clusters, 0)
+    interests = find_interests(graph, clusters, log.histories.matrix(len(log.items)), settings.interests)
+    return fit_uic(whole(log), graph, clusters, interests, text, settings.retrieval, 0)
+
+
+def lists_of(retriever: Retriever, queries: Queries) -> np.ndarray:
+    return Lists.in_batches(queries, K, lambda part: retriever.retrieve(part, K), "lists").items
+
+
+def recall(split: Split, retriever: Retriever) -> float:
+    log = retriever.log
+    items = lists_of(retriever, log.queries(np.arange(len(log.users))))
+    rows, ranks = np.indices(items.shape).reshape(2, -1)
+    lists = {"user_id": log.users.ids.take(rows), "item_id": log.items.ids.take(items.ravel()), "rank": ranks}
+    return split.score(pa.table(lists))["all"][0]
+
+
+def searching(model: UicModel, share: float) -> UicModel:
+    return replace(model, settings=model.settings.model_copy(update={"search_share": share, "search_at_least": 1}))
+
+
+def learning(split: Split, recommender: Recommender) -> None:
+    log, text = recommender.log, recommender.snapshot.text
+    trained(log.before(int(log.time_at(0.02))), text, Settings(retrieval={"epochs": 1}))  # loads the kernels
+    for epochs in (1, 2, 4):
+        started = time.perf_counter()
+        model = trained(log, text, Settings(retrieval={"epochs": epochs}))
+        seconds = time.perf_counter() - started
+        print(f"{epochs} epochs: {seconds:.1f} s, Recall@{K} {recall(split, Retriever(model, log, text)):.4f}")
+
+
+def shares(split: Split, recommender: Recommender) -> None:
+    towers = replace(recommender.bundle.uic, blend={})
+    found = {
+        share: recall(split, Retriever(searching(towers, share), recommender.log, recommender.snapshot.text))
+        for share in (1.0, 0.1, 0.05)
+    }
+    for share, value in found.items():
+        print(f"{share:.0%} searched: the towers' Recall@{K} is {value:.4f}, {value / found[1.0]:.1%} of exhaustive")
+
+
+def rate(answer: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    answer()
+    started = time.perf_counter()
+    items = answer()
+    return len(items) / (time.perf_counter() - started), items
+
+
+def search(items: int) -> None:
+    log, texts = simulated_log(SimulationSettings(apps=items, users=100_000, impressions=8_000_000))
+    text = texts.on(log.items)
+    model = trained(log, text, Settings(retrieval={"epochs": 2, "batch_size": max(512, items // 500)}))
+    queries = log.queries(np.flatnonzero(log.histories.lengths)[:QUERIES])
+    retriever = Retriever(model, log, text)
+    towers, vectors = retriever.search, retriever.search.vectors.numpy()
+    users, nothing = towers.user_vectors(queries)[:, 0], queries.histories.where(queries.histories.values < 0)
+    flat = faiss.IndexFlatIP(vectors.shape[1])
+    flat.add(vectors)
+    speed, exact = rate(lambda: flat.search(users, K)[1])
+    print(f"SIMULATED, {items:,} items, {len(model.clusters):,} clusters\nfaiss flat: {speed:,.0f} queries/s")
+
+    def report(name: str, answer: Callable[[], np.ndarray]) -> None:
+        speed, found = rate(answer)
+        kept = np.mean([np.isin(best, row).mean() for best, row in zip(exact, found, strict=True)])
+        print(f"{name}: {speed:,.0f} queries/s, {kept:.1%} of the exact top {K}", flush=True)
+
+    default = towers.budget
+    for towers.budget in (default // 4, default // 2, 2 * default, default):
+        report(f"clusters, {towers.budget:,} items searched", partial(towers.nearest, queries, users, nothing, K))
+    ivf = faiss.index_factory(vectors.shape[1], f"IVF{len(model.clusters)},Flat", faiss.METRIC_INNER_PRODUCT)
+    ivf.train(vectors)
+    ivf.add(vectors)
+    for ivf.nprobe in (4, 8, 16, 32, 64, 128):
+        report(f"faiss IVF, {ivf.nprobe} lists", lambda: ivf.search(users, K)[1])
+    print(f"towers, from histories to lists: {rate(partial(lists_of, retriever, queries))[0]:,.0f} queries/s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["learning", "shares", "search"])
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("work", type=Path, nargs="?")
+    parser.add_argument("--items", type=int, default=80_000)
+    args = parser.parse_args()
+    if args.what == "search":
+        search(args.items)
+    else:
+        measure = learning if args.what == "learning" else shares
+        measure(Split(args.data / "events.parquet", "next"), Recommender.load(args.work / "home"))
+
+
+if __name__ == "__main__":
+    main()
