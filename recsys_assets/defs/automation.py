@@ -10,7 +10,11 @@ from recsys_assets.operation.simulation import origins
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.operation import OperationSettings
 
-refresh = dg.define_asset_job("refresh", description="Load new files and bring every asset up to date.")
+refresh = dg.define_asset_job(
+    "refresh",
+    description="Load new files and bring every asset up to date.",
+    config={"loggers": {"console": {"config": {"log_level": "WARNING"}}}},  # the UI still has every event
+)
 
 Tick = dg.RunRequest | dg.SkipReason
 

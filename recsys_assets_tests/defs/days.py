@@ -1,5 +1,7 @@
 """A small log without item text, a day at a time, and ways to look into a home."""
 
+import time
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ from recsys_assets import Recommender
 from recsys_assets.home import POINTER
 
 FIRST_DAYS = 12
+PATIENCE = 300  # seconds; only a hang takes this long
 TINY = {
     "retrieval.epochs": 2,
     "retrieval.width": 16,
@@ -78,3 +81,11 @@ def contents(folder, *, leaving=()):
 
 def lists(home):
     return Recommender.load(home.root).export().read_all()
+
+
+def wait_for(condition):
+    for _ in range(PATIENCE):
+        if condition():
+            return
+        time.sleep(1)
+    raise TimeoutError

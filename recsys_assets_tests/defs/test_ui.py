@@ -1,23 +1,13 @@
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 
+from recsys_assets.defs.instance import open_instance
 from recsys_assets.operation.status import status
-from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in
+from recsys_assets_tests.defs.days import FIRST_DAYS, PATIENCE, days, drop_in, wait_for
 from recsys_assets_tests.support import browser_page, free_port
-
-PATIENCE = 300  # seconds; only a hang takes this long
-
-
-def wait_for(condition):
-    for _ in range(PATIENCE):
-        if condition():
-            return
-        time.sleep(1)
-    raise TimeoutError
 
 
 def test_the_uis_and_the_daemon_work_on_loopback_and_stop_together(home):
@@ -31,10 +21,10 @@ def test_the_uis_and_the_daemon_work_on_loopback_and_stop_together(home):
 
             page.goto(f"http://127.0.0.1:{dagster}/asset-groups")
             page.get_by_role("button", name="Materialize all").click()
-            with page.expect_popup() as opened:
-                page.get_by_role("link", name="View").click()
-            opened.value.get_by_text("Success", exact=True).first.wait_for(timeout=PATIENCE * 1000)
-            opened.value.close()
+            with open_instance(home.dagster) as instance:
+                wait_for(lambda: [run.is_finished for run in instance.get_runs()] == [True] * 3)
+                clicked, sensed, _ = instance.get_runs()
+            assert clicked.is_success and sensed.tags["dagster/sensor_name"] == "new_files"
 
             page.goto(f"http://127.0.0.1:{mlflow}/#/models")
             for name in ("uic", "pcr_ca", "recommender"):
