@@ -105,6 +105,8 @@ def materialize(home: Home, assets: Sequence[str] | None = None, tags: Mapping[s
                 asset_selection=[dg.AssetKey(name) for name in assets] if assets else None,
                 tags=tags,
             )
+    except dg.DagsterExecutionInterruptedError:
+        raise KeyboardInterrupt from None
     except Exception as error:
         if isinstance(error.__cause__, RecsysError):  # Dagster wraps what a resource raises
             raise error.__cause__ from None

@@ -67,9 +67,9 @@ def _address(port: int, option: str) -> list[str]:
 
 
 def _stop(server: subprocess.Popen[bytes]) -> None:
-    """Signal the whole group, since each server has children."""
-    with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-        os.killpg(server.pid, signal.SIGINT)
+    """Each server passes the signal on to its children. Any that are left go with the group."""
+    server.send_signal(signal.SIGINT)
+    with suppress(subprocess.TimeoutExpired):
         server.wait(_PATIENCE)
     with suppress(ProcessLookupError):
         os.killpg(server.pid, signal.SIGKILL)

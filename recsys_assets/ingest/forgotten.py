@@ -69,9 +69,7 @@ def _scrub(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSett
         for sheet in open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
             columns, part = match_columns(db, sheet), Path(scratch, f"{len(parts)}.parquet")
             theirs = f"coalesce(sha256({columns.roles['user_id'].text}) in {literals(hashes)}, false)"
-            found |= bool(
-                one_value(db, f"select true from ({columns.rows}) where {theirs} or __problem is not null limit 1")
-            )
+            found |= bool(one_value(db, f"select true from ({columns.rows}) where {theirs} limit 1"))
             rest = f"select {_as_given(columns)} from ({columns.rows}) where __problem is null and not {theirs}"
             db.execute(f"copy ({rest}) to {literal(str(part))} (format parquet)")
             parts.append(file_literal(part))

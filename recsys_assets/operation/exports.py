@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,12 +18,13 @@ _COLUMNS = {"user_id", "item_id", "score"}
 
 
 def scrub_exports(home: Home, user_id: str) -> int:
-    """Rewrite the files that have the user in the columns of `recsys export`, as served lists do. Counts them."""
+    """Rewrite the files that have the user in the columns of `recsys export`, and the served lists. Counts them."""
     scrubbers = {".parquet": _parquet, ".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
     count = 0
     for path in list(_users_files(home)):
-        if scrub := scrubbers.get(path.suffix.lower()):
-            with suppress(UnicodeError, csv.Error, pa.ArrowInvalid):  # then it is not ours
+        is_served = path.parent == home.root / "served"
+        if scrub := _served if is_served else scrubbers.get(path.suffix.lower()):
+            with suppress(UnicodeError, csv.Error, json.JSONDecodeError, pa.ArrowInvalid):  # then it is not ours
                 count += scrub(path, user_id)
     return count
 
@@ -59,12 +61,18 @@ def _csv(path: Path, user_id: str) -> bool:
 
 def _json_lines(path: Path, user_id: str) -> bool:
     def is_theirs(line: str) -> bool:
-        try:
-            row = json.loads(line)
-        except json.JSONDecodeError:  # a server that was killed may leave half a line
-            return line.startswith(json.dumps({"user_id": user_id})[:-1])
+        row = json.loads(line) if line.strip() else None
         return isinstance(row, dict) and row.keys() >= _COLUMNS and str(row["user_id"]) == user_id
 
+    return _drop_lines(path, is_theirs)
+
+
+def _served(path: Path, user_id: str) -> bool:
+    """The user comes first, under whatever name the log has for them. A killed server may leave half a line."""
+    return _drop_lines(path, re.compile(r'\{"(\\.|[^"\\])*": ' + re.escape(json.dumps(user_id))).match)
+
+
+def _drop_lines(path: Path, is_theirs: Callable[[str], object]) -> bool:
     with path.open(encoding="utf-8") as file:
         lines = list(file)
     if len(rest := [line for line in lines if not is_theirs(line)]) < len(lines):

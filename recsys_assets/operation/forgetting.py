@@ -57,7 +57,7 @@ def forget(home: Home, user_id: str) -> Forgotten:
         "what the models learnt from them, until the next full retrain (`recsys run --retrain` does it now) and until "
         "older versions are pruned",
         "files outside the home: your own logs, exports and backups",
-        "files in raw/ that are not loaded yet, until a run loads them",
+        "in raw/, malformed lines, and files that are not loaded yet until a run loads them",
         *(f"the quarantined file {name}, which can't be read" for name in unreadable),
         *(["the snapshots inside the models on your MLflow server"] if outside_uri() else []),
     ]

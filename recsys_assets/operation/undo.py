@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from recsys_assets import storage
@@ -28,8 +28,12 @@ def undone_on_failure(home: Home, added: list[Path]) -> Iterator[None]:
             if home.pointer("champion") == champion:
                 for path, copy in copies.items():  # renames, which work on a full disk too
                     copy.replace(path)
-                for path in [*added, *sorted(_own_paths(home) - before)]:
-                    storage.remove(path)
+                for path in [*added, *sorted(_own_paths(home) - before, reverse=True)]:
+                    if path.is_dir() and path.is_relative_to(home.raw):
+                        with suppress(OSError):  # someone has put a file there meanwhile
+                            path.rmdir()
+                    else:
+                        storage.remove(path)
             raise
     finally:
         storage.remove(backup)
@@ -37,11 +41,5 @@ def undone_on_failure(home: Home, added: list[Path]) -> Iterator[None]:
 
 def _own_paths(home: Home) -> set[Path]:
     """What a run may create."""
-    paths = [
-        *home.parts,
-        *home.artifacts.rglob("*"),
-        *home.raw.glob("*/"),
-        *home.raw.glob("*/.loaded"),
-        *home.raw.glob("*/.loaded/*"),
-    ]
+    paths = [*home.parts, *home.artifacts.rglob("*"), *home.raw.rglob("*/"), *home.raw.glob("*/.loaded/*")]
     return {path for path in paths if path.exists()}

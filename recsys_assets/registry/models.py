@@ -20,7 +20,7 @@ from recsys_assets.home import Home
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.registry.location import tracking_uri
 from recsys_assets.registry.packaging import save_model
-from recsys_assets.registry.store import EXPERIMENT, open_client
+from recsys_assets.registry.store import EXPERIMENT, EXPERIMENT_TAGS, open_client
 from recsys_assets.training.loop import Curve
 
 RECOMMENDER = "recommender"
@@ -142,7 +142,9 @@ class Registry:
 
     def _experiment(self) -> str:
         experiment = self.client.get_experiment_by_name(EXPERIMENT)
-        return str(experiment.experiment_id if experiment else self.client.create_experiment(EXPERIMENT))
+        if experiment:
+            return str(experiment.experiment_id)
+        return self.client.create_experiment(EXPERIMENT, tags=EXPERIMENT_TAGS)
 
     def _log_run(
         self,

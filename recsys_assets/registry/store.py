@@ -12,6 +12,7 @@ from recsys_assets.home import Home
 from recsys_assets.registry.location import artifact_root, database, outside_uri, sqlite_uri, tracking_uri
 
 EXPERIMENT = "recsys-assets"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on its GenAI pages
 _ABSOLUTE_PATHS = {
     "experiments": ["artifact_location"],
     "runs": ["artifact_uri"],
@@ -27,7 +28,9 @@ def open_client(home: Home) -> mlflow.MlflowClient:
         if not database(home).exists():
             # MLflow builds its tables by a series of migrations, and can't resume one that was cut short.
             with storage.replacing(database(home)) as draft:
-                mlflow.MlflowClient(sqlite_uri(draft)).create_experiment(EXPERIMENT, artifact_root(home))
+                mlflow.MlflowClient(sqlite_uri(draft)).create_experiment(
+                    EXPERIMENT, artifact_root(home), EXPERIMENT_TAGS
+                )
         _follow_move(home)
     return mlflow.MlflowClient(tracking_uri(home), tracking_uri(home))
 

@@ -88,13 +88,15 @@ def test_dataset_takes_the_zip_of_movielens(tmp_path):
     assert query(Home(tmp_path / "home"), counts) == [(len(log), 1, 1)]
 
 
-def test_a_notebook_on_the_warehouse_gets_a_message(home):
+def test_a_notebook_on_the_warehouse_stops_a_run_but_not_a_rollback(later_home, command):
+    home = later_home
     script = "import duckdb, sys; db = duckdb.connect(sys.argv[1], read_only=True); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", script, home.warehouse], **pipes) as notebook:
         notebook.stdout.readline()
         with pytest.raises(RecsysError, match=r"Another program has .*warehouse\.duckdb open"):
             recsys_assets.run(home.root, events=NEXT)
+        assert "Version 1 is the champion" in command(home, "rollback")
 
 
 def test_a_bad_file_that_a_killed_command_left_does_not_block_later_runs(home):

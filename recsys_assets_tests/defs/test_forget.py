@@ -6,6 +6,7 @@ import pandas as pd
 import recsys_assets
 from recsys_assets import Recommender
 from recsys_assets.serving.experiment import ListLog
+from recsys_assets.settings.input import EventInput
 from recsys_assets_tests.defs.days import FIRST_DAYS, contents, days, drop_in, loaded, rows_of
 
 USER = "user-000"
@@ -30,7 +31,9 @@ def test_a_forgotten_user_is_nowhere_and_stays_out(later_home, command):
     recsys_assets.run(home.root)
     for name in ("lists.csv", "lists.parquet", "lists.jsonl"):
         command(home, "export", "--out", home.root / name)
-    ListLog(home.root / "served").write(USER, "request", Recommender.load(home.root).recommend(USER).items)
+    ListLog(home.root / "served", EventInput(user_id="buyer")).write(
+        USER, "request", Recommender.load(home.root).recommend(USER).items
+    )
     other = Recommender.load(home.root).recommend("user-001").item_ids
     assert {name.split("/")[0] for name in places_naming(home, USER)} >= {"raw", "artifacts", "mlflow", "lists.csv"}
 

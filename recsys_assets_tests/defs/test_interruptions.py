@@ -1,5 +1,7 @@
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
@@ -13,7 +15,9 @@ from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in, loaded, row
 
 def start_run(home):
     command = [Path(sys.executable).with_name("recsys"), "run", "--home", home.root]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    # A shell that starts the tests in the background makes their children ignore SIGINT.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, preexec_fn=listening, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
 
 @pytest.mark.parametrize("moment", ["Loaded events", "Registering"])
@@ -28,6 +32,14 @@ def test_the_run_after_a_kill_finishes_the_work(home, moment):
     assert Recommender.load(home.root).version == 2
     with open_instance(home.dagster) as instance:
         assert not instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+
+
+def test_ctrl_c_ends_a_run_without_a_traceback(home):
+    drop_in(home, "next.csv", days(FIRST_DAYS + 1))
+    with start_run(home) as run:
+        assert any(line.startswith("Building backtest/dataset") for line in run.stderr)
+        run.send_signal(signal.SIGINT)
+        assert run.stderr.read().endswith("Aborted!\n")
 
 
 def test_a_second_run_waits(home):
