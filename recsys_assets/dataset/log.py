@@ -9,6 +9,7 @@ import pyarrow as pa
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 
+BLOCK = 1 << 17
 DAY = 86_400
 NO_TIME = -(2**62)
 """Stands for a time that isn't known. It is before every real one."""
@@ -35,6 +36,10 @@ class Impressions:
 
     def __len__(self) -> int:
         return len(self.clicked)
+
+    def blocks(self) -> list[slice]:
+        """The entries in pieces. A stored log is mapped from disk, so only one piece need be in memory."""
+        return [slice(start, min(start + BLOCK, len(self))) for start in range(0, len(self), BLOCK)]
 
     def where(self, keep: np.ndarray) -> "Impressions":
         return Impressions(self.shown.where(keep), self.clicked[keep], self.requests[keep], self.tokens[keep])

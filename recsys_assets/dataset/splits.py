@@ -55,7 +55,10 @@ class Dataset:
 
     @cached_property
     def training(self) -> Log:
-        return replace(self.log, histories=self.log.histories.where(~self.withheld)).before(self.validation_start)
+        """The log at the start of validation. Impressions are too many to copy: their readers go by its `end`."""
+        histories = self.log.histories
+        kept = histories.where(~self.withheld & (histories.times < self.validation_start))
+        return replace(self.log, histories=kept, end=self.validation_start)
 
 
 def whole(log: Log) -> Dataset:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsys_assets.dataset.log import Queries
+from recsys_assets.dataset.log import NO_TIME, Queries
 from recsys_assets.dataset.sequences import Sequences, ranges
 from recsys_assets.dataset.splits import Cases, Dataset
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows, like_lengths
 from recsys_assets.settings.models import RankingSettings
+from recsys_assets.training.loop import shuffled_batches
 
 Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 """Draws [queries, n] items that retrieval would offer."""
@@ -22,6 +23,7 @@ Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 _FEWEST_STEPS = 400
 _FEWEST_GROUPS = 24
 _REPLAY = 1.0
+_BLOCKS_AT_ONCE = 8
 _GROUPS_CHECKED = 8192
 _GROUPS_AT_ONCE = 128
 _POSITIVES, _POPULAR, _UNIFORM, _PROPOSED = 4, 9, 1, 2
@@ -36,33 +38,48 @@ class Examples:
 
 
 class Shown:
+    """Streams the impressions: a few random blocks at a time are read and shuffled together."""
+
     def __init__(
         self, dataset: Dataset, since: int | None, settings: RankingSettings, rng: np.random.Generator
     ) -> None:
         self.log, self.settings, self.rng = dataset.log, settings, rng
-        shown = self.log.impressions.shown
-        self.rows = rows = Rows(self.log, shown.owners, shown.values, shown.times, self.log.impressions.tokens)
-        times = rows.times[rows.starts + rows.sizes - 1]
-        usable = times < dataset.validation_start
-        fresh = usable if since is None else usable & (times >= since)
-        self.fresh, self.old = np.flatnonzero(fresh), np.flatnonzero(usable & ~fresh)
+        self.since, self.until = NO_TIME if since is None else since, dataset.validation_start
         # A live dataset has no validation stretch. Its newest rows still tell the click rate.
-        checked = rng.permutation(np.flatnonzero(fresh if usable.all() else ~usable))[:_GROUPS_CHECKED]
-        batches = like_lengths(rows.lengths[checked], _GROUPS_AT_ONCE, rng)
-        self.checked = [self._examples(checked[batch]) for batch in batches]
+        first_checked, wanted = self.until if len(dataset.validation) else self.since, _GROUPS_CHECKED
+        self.checked: list[Examples] = []
+        for rows, clicked in self._shards():
+            chosen = rng.permutation(np.flatnonzero(rows.last_times >= first_checked))[:wanted]
+            batches = like_lengths(rows.lengths[chosen], _GROUPS_AT_ONCE, rng)
+            self.checked += [_examples(rows, clicked, chosen[batch]) for batch in batches]
+            if not (wanted := wanted - len(chosen)):
+                break
 
     def epoch(self) -> Iterator[Examples]:
-        replayed = self.rng.permutation(self.old)[: max(round(_REPLAY * len(self.fresh)), _FEWEST_GROUPS)]
-        chosen = np.concatenate([self.fresh, replayed])
-        for batch in _steps(self.rows.lengths[chosen], len(self.rows), self.settings, self.rng):
-            examples = self._examples(chosen[batch])
-            tokens = examples.groups.tokens
-            kept = self.rng.random((len(batch), 1, tokens.shape[2])) < 0.5  # a request may come without its features
-            yield replace(examples, groups=replace(examples.groups, tokens=tokens * kept))
+        whole = len(self.log.impressions) // GROUP_SIZE
+        for rows, clicked in self._shards():
+            fresh = np.flatnonzero((rows.last_times >= self.since) & (rows.last_times < self.until))
+            old = self.rng.permutation(np.flatnonzero(rows.last_times < self.since))
+            chosen = np.concatenate([fresh, old[: max(round(_REPLAY * len(fresh)), _FEWEST_GROUPS)]])
+            for batch in _steps(rows.lengths[chosen], whole, self.settings, self.rng):
+                examples = _examples(rows, clicked, chosen[batch])
+                tokens = examples.groups.tokens
+                kept = self.rng.random((len(batch), 1, tokens.shape[2])) < 0.5  # a request may come without features
+                yield replace(examples, groups=replace(examples.groups, tokens=tokens * kept))
 
-    def _examples(self, chosen: np.ndarray) -> Examples:
-        groups, places = self.rows.take(chosen)
-        return Examples(groups, take_known(self.log.impressions.clicked, places), places != UNKNOWN)
+    def _shards(self) -> Iterator[tuple[Rows, np.ndarray]]:
+        impressions = self.log.impressions
+        shown, blocks = impressions.shown, impressions.blocks()
+        for batch in shuffled_batches(len(blocks), _BLOCKS_AT_ONCE, self.rng):
+            places = np.r_[tuple(blocks[block] for block in sorted(batch))]
+            users = (np.searchsorted(shown.offsets, places, side="right") - 1).astype(np.int32)
+            rows = Rows(self.log, users, shown.values[places], shown.times[places], impressions.tokens[places])
+            yield rows, impressions.clicked[places]
+
+
+def _examples(rows: Rows, clicked: np.ndarray, chosen: np.ndarray) -> Examples:
+    groups, places = rows.take(chosen)
+    return Examples(groups, take_known(clicked, places), places != UNKNOWN)
 
 
 class Sampled:

@@ -11,6 +11,7 @@ from recsys_assets.dataset.log import DAY, NO_TIME, Log
 from recsys_assets.dataset.tokens import BUCKETS
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking import tallies
+from recsys_assets.ranking.exposure import PERIOD, Exposure
 from recsys_assets.ranking.groups import Groups
 from recsys_assets.ranking.tallies import Past
 
@@ -18,8 +19,9 @@ IMPRESSION_WINDOW = 7 * DAY
 """Older impressions are not read, so a snapshot needn't keep them."""
 WIDTH = 50
 
-_WINDOWS = np.array([0, DAY // 4, DAY, IMPRESSION_WINDOW])
-_AGE_KNOTS = np.log1p([0, 0.25, 0.6, 1.5, 3, 6, 12, 24, 48, 150, 1000, 8000, 80_000], dtype=np.float32)  # hours
+_WINDOWS = np.array([0, PERIOD, DAY, IMPRESSION_WINDOW])
+_AGE_STARTS = (3600 * np.array([0, 0.25, 0.6, 1.5, 3, 6, 12, 24, 48, 150, 1000, 8000, 80_000])).astype(np.int64)
+_AGE_KNOTS = np.log1p(_AGE_STARTS / 3600, dtype=np.float32)
 _WAVES = np.array([1, 2], np.float32) * np.float32(2 * np.pi / DAY)
 _TYPICAL_RATE, _PRIOR = 0.1, 5  # a smoothed rate starts from this many impressions at the typical one
 _TEXTS_COMPARED = 50
@@ -42,47 +44,38 @@ class Reference:
 class Features:
     def __init__(self, log: Log, reference: Reference, text: np.ndarray) -> None:
         self.log, self.token_shares, self.text = log, reference.token_shares, reference.basis.project(text)
-        shown, count = log.impressions.shown, len(log.items)
-        self.shown = shown.transposed(count)
-        self.clicked = shown.where(log.impressions.clicked).transposed(count)
+        self.exposure = Exposure(log)
         self.times = np.sort(log.histories.times)
         self.first_engaged = log.by_item.first_times(log.end)
-        self.own_keys = np.arange(1, count + 1, dtype=np.int32)[:, None]
-        self.shown_ages = _age_band(*self._age(shown.values, shown.times, log.last_refresh(shown.times)))
+        self.own_keys = np.arange(1, len(log.items) + 1, dtype=np.int32)[:, None]
 
     def of(self, groups: Groups) -> np.ndarray:
         """[groups, candidates, WIDTH], each of about unit size."""
         items = np.ascontiguousarray(groups.items, np.int32)
-        age, dated = self._age(items, groups.times, groups.refreshes[:, None])
+        published, first = (
+            take_known(self.log.catalogue.published, items, NO_TIME),
+            take_known(self.first_engaged, items, self.log.end),
+        )
+        born = tallies.birth(published, first, groups.refreshes[:, None])
+        dated = born != NO_TIME
+        age = (groups.times - born).clip(0) * dated
         text = functional.embedding(torch.from_numpy(items.clip(0)), torch.from_numpy(self.text))
         text *= torch.from_numpy(items != UNKNOWN)[..., None]
         parts = [
             *self._counters(groups),
             *_timing(groups, age, dated),
             *self._against_history(groups, items, text),
-            *self._against_shown(groups, items, text, _age_band(age, dated)),
+            *self._against_shown(groups, items, text, np.searchsorted(_AGE_STARTS, age, side="right") * dated),
         ]
-        features, start = np.empty((*items.shape, WIDTH), np.float32), 0
+        features, start = np.full((*items.shape, WIDTH), np.nan, np.float32), 0
         for part in parts:
             columns = part if part.ndim == 3 else part[..., None]
             features[..., start : (start := start + columns.shape[2])] = columns
-        assert start == WIDTH, start
         return features
-
-    def _age(self, items: np.ndarray, times: np.ndarray, refreshes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Log hours since publication, or else since the first engagement, and whether either is known."""
-        published = take_known(self.log.catalogue.published, items, NO_TIME)
-        first = take_known(self.first_engaged, items, self.log.end)
-        born = np.where(published != NO_TIME, published, np.where(first < refreshes, first, NO_TIME))
-        dated = born != NO_TIME
-        return np.log1p((times - born).clip(0) / 3600, dtype=np.float32) * dated, dated
 
     def _counters(self, groups: Groups) -> list[np.ndarray]:
         items, edges = groups.items[..., None], groups.refreshes[:, None, None] - _WINDOWS
-        ever, shown, clicked = (
-            side.count_before(items, edges) for side in (self.log.by_item, self.shown, self.clicked)
-        )
-        shown, clicked = (counts[..., :1] - counts[..., 1:] for counts in (shown, clicked))
+        ever, (shown, clicked) = self.log.by_item.count_before(items, edges), self.exposure.within(items, edges)
         # As shares of all engagements, so that they mean the same when the log grows or a source of events ends.
         totals, bounded = np.searchsorted(self.times, edges), _WINDOWS > 0
         shares = 1000 * (ever[..., :1] - ever * bounded) / (100 + totals[..., :1] - totals * bounded)
@@ -123,7 +116,8 @@ class Features:
             impressions.shown.count_before(groups.users[:, None], edges) + impressions.shown.offsets[groups.users, None]
         )
         past = Past(spans, impressions.shown.values, impressions.clicked)
-        by_band = tallies.sums(past._replace(rows=self.shown_ages), np.eye(len(_AGE_KNOTS) + 1, dtype=np.float32))
+        dates = self.log.catalogue.published, self.first_engaged, self.log.end
+        by_band = tallies.by_age(past, impressions.shown.times, *dates, _AGE_STARTS)
         shown, clicked = by_band.sum(axis=2, keepdims=True)
         rate = (clicked + _TYPICAL_RATE * _PRIOR) / (shown + _PRIOR)
         band_shown, band_clicked = np.take_along_axis(by_band, bands[None], axis=2)
@@ -150,14 +144,10 @@ class Features:
 
 def _timing(groups: Groups, age: np.ndarray, dated: np.ndarray) -> list[np.ndarray]:
     # A step for each range of ages: for news, the first hours matter as much as all the rest.
-    steps = ((age[..., None] - _AGE_KNOTS[:-1]) / np.diff(_AGE_KNOTS)).clip(0, 1)
-    since_refresh = np.log1p((groups.times - groups.refreshes[:, None]).clip(0) / 3600, dtype=np.float32)
+    steps = ((np.log1p(age / 3600, dtype=np.float32)[..., None] - _AGE_KNOTS[:-1]) / np.diff(_AGE_KNOTS)).clip(0, 1)
+    since_refresh = groups.times - groups.refreshes[:, None]
     angles = (groups.times % DAY).astype(np.float32)[..., None] * _WAVES
     return [steps, dated, dated & (age <= since_refresh), np.sin(angles), np.cos(angles)]
-
-
-def _age_band(age: np.ndarray, dated: np.ndarray) -> np.ndarray:
-    return (np.searchsorted(_AGE_KNOTS, age, side="right") * dated).astype(np.int32)
 
 
 def _count(counts: np.ndarray) -> np.ndarray:

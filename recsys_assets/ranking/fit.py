@@ -76,9 +76,11 @@ def fit_pcr_ca(
 
 
 def _has_impressions(dataset: Dataset) -> bool:
-    impressions = dataset.log.impressions
-    later = impressions.shown.times >= dataset.validation_start
-    return bool(np.bincount(2 * later + impressions.clicked, minlength=4).min() >= _FEWEST_OF_EACH_LABEL)
+    impressions, counts = dataset.log.impressions, np.zeros(4, int)
+    for block in impressions.blocks():
+        later = impressions.shown.times[block] >= dataset.validation_start
+        counts += np.bincount(2 * later + impressions.clicked[block], minlength=4)
+    return bool(counts.min() >= _FEWEST_OF_EACH_LABEL)
 
 
 def _answers(ranker: Ranker, checked: list[Examples]) -> tuple[np.ndarray, np.ndarray]:

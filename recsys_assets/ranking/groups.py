@@ -46,6 +46,7 @@ class Rows:
         pieces = -(-np.diff(firsts, append=len(users)) // GROUP_SIZE)
         self.starts = np.repeat(firsts, pieces) + GROUP_SIZE * ranges(np.zeros_like(pieces), pieces)
         self.sizes = np.diff(self.starts, append=len(users))
+        self.last_times = times[self.starts + self.sizes - 1]
         self.users, self.refreshes = users[self.starts], refreshes[self.starts]
         self.lengths = log.histories.count_before(self.users, self.refreshes)
 

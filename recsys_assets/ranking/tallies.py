@@ -1,10 +1,11 @@
 """Sums over a stretch of each user's past, for the features that compare a candidate with it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from recsys_assets.dataset.log import DAY, NO_TIME
 from recsys_assets.dataset.vocabulary import UNKNOWN
 
 
@@ -54,4 +55,30 @@ def sums(past: Past, table: np.ndarray) -> np.ndarray:
             for column in range(len(row)):
                 total[column] += row[column]
     found[0] += found[1]
+    return found
+
+
+@numba.vectorize(cache=True)
+def birth(published: Any, first_engaged: Any, refresh: Any) -> Any:
+    """When an item was published or else, if that was known by the refresh, first engaged with."""
+    if published != NO_TIME:
+        return published
+    return first_engaged if first_engaged < refresh else NO_TIME
+
+
+@numba.njit(cache=True, nogil=True)
+def by_age(
+    past: Past, times: np.ndarray, published: np.ndarray, first_engaged: np.ndarray, end: int, band_starts: np.ndarray
+) -> np.ndarray:
+    """The past's rows, and its clicked ones, by the item's age when shown: [2, groups, bands]. Band 0 has no date."""
+    found = np.zeros((2, len(past.spans), len(band_starts) + 1), np.float32)
+    for group in range(len(past.spans)):
+        for place in range(past.spans[group, 0], past.spans[group, 1]):
+            item, time, band = past.rows[place], times[place], 0
+            born = birth(published[item], first_engaged[item], time - (time - end) % DAY)
+            if born != NO_TIME:
+                for start in band_starts:
+                    band += max(time - born, 0) >= start
+            found[0, group, band] += 1
+            found[1, group, band] += past.clicked[place]
     return found

@@ -27,7 +27,7 @@ PAPER: dict[str, dict[str, Any]] = {
         "dropout": 0.1,
         "averaging": 0,
         "epochs": 100,
-        "patience": 5,
+        "patience": 10,
         "search_share": 0.5,
         "search_at_least": 1,
     },

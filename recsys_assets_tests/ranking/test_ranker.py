@@ -1,12 +1,17 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from recsys_assets import metrics
+from recsys_assets import metrics, storage
 from recsys_assets.content.codebook import pretrain
-from recsys_assets.dataset.log import DAY, NO_TIME
+from recsys_assets.dataset.log import DAY, NO_TIME, Impressions
+from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.splits import Dataset, whole
 from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.ranking.examples import Shown
+from recsys_assets.ranking.exposure import Exposure
 from recsys_assets.ranking.features import Features
 from recsys_assets.ranking.groups import Rows
 from recsys_assets.recommender.combiner import fit_ranker
@@ -48,6 +53,34 @@ def test_no_feature_sees_its_own_label_or_the_future(trained, dated):
     assert not np.array_equal(
         with_everything, features(trained, replace(log.before(refresh - DAY), end=refresh), asked)
     )
+
+
+def test_an_epoch_meets_each_row_once_in_memory_that_does_not_grow_with_them(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("recsys_assets.dataset.log.BLOCK", 2048)
+    monkeypatch.setattr("recsys_assets.ranking.examples._GROUPS_CHECKED", 16)
+    log, settings, peaks = trained.log, Settings().ranking, []
+    for copies in (1, 8):
+        old, shown = log.impressions, log.impressions.shown
+        many = Sequences.of_lengths(shown.lengths * copies, shown.values.repeat(copies), shown.times.repeat(copies))
+        impressions = Impressions(many, *(part.repeat(copies, 0) for part in (old.clicked, old.requests, old.tokens)))
+        storage.save(whole(replace(log, impressions=impressions)), tmp_path / str(copies))
+        tracemalloc.start()
+        dataset = storage.load(Dataset, tmp_path / str(copies))
+        Features(dataset.training, trained.pcr_ca.reference, trained.text)
+        epoch = Shown(dataset, None, settings, np.random.default_rng(0)).epoch()
+        assert sum(examples.labels.sum() for examples in epoch) == copies * old.clicked.sum()
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_exposure_equals_counting_the_rows(trained):
+    log, shown = trained.log, trained.log.impressions.shown
+    items, refresh = np.arange(len(log.items)), log.end - 3 * DAY
+    counted, clicked = Exposure(log).within(items[:, None], np.array([refresh, refresh - DAY]))
+    inside = (shown.times >= refresh - DAY) & (shown.times < refresh)
+    assert counted[:, 0].tolist() == np.bincount(shown.values, inside, len(items)).tolist()
+    assert clicked[:, 0].tolist() == np.bincount(shown.values, inside & log.impressions.clicked, len(items)).tolist()
 
 
 def test_a_rows_score_is_the_same_alone_as_among_others(trained):
