@@ -36,7 +36,7 @@ class Split:
         """Recall and NDCG: of everyone, of the fifth of users with the least history, and of wanted tail items."""
         self.db.register("lists", lists)
         light = """user_id in (
-            select user_id from given semi join wanted using (user_id) group by all
+            select user_id from given semi join wanted using (user_id) group by user_id
             qualify ntile(5) over (order by count(*), md5(user_id)) = 1)"""
         tail = f"item_id not in (select item_id from given group by all order by count(*) desc, item_id limit {HEAD})"
         return {name: self._score(where) for name, where in (("all", "true"), ("light", light), ("tail", tail))}

@@ -75,8 +75,7 @@ def evaluation(
     project: Project,
 ) -> dg.Output[Evaluation]:
     """The backtest's models on the held-out stretch, beside the popularity baselines."""
-    settings = project.settings
-    result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, settings.split, settings.seed)
+    result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, project.settings)
     metadata: dict[str, Any] = {
         "verdict": result.verdict,
         "summary": dg.MetadataValue.md(quality(result)),

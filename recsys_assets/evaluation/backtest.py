@@ -11,8 +11,9 @@ from recsys_assets.dataset.splits import Cases, Dataset, cases_after
 from recsys_assets.evaluation.baselines import best_recent_share, popular
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.recommender.stages import Stages
+from recsys_assets.retrieval.fit import caught_up
 from recsys_assets.retrieval.model import UicModel
-from recsys_assets.settings.models import SplitSettings
+from recsys_assets.settings.root import Settings
 
 K = 50
 SHORT_K = 10
@@ -74,14 +75,13 @@ def evaluate(
     uic: UicModel,
     pcr_ca: PcrCaModel,
     texts: ItemTexts,
-    settings: SplitSettings,
-    seed: int,
+    settings: Settings,
     cut: int | None = None,
 ) -> Evaluation:
     """Every method makes one list a user at the backtest's cut, or at a later `cut`, from the same events."""
     cut, text = backtest.log.end if cut is None else cut, texts.on(log.items)
-    cases, past = cases_after(log, cut, settings, seed), log.before(cut)
-    stages = Stages(uic, pcr_ca, past, text)
+    cases, past = cases_after(log, cut, settings.split, settings.seed), log.before(cut)
+    stages = in_service(uic, pcr_ca, past, texts, settings)
     lists = {
         BASELINES[0]: popular(past, cases.queries, K),
         BASELINES[1]: popular(past, cases.queries, K, best_recent_share(backtest, K)),
@@ -101,6 +101,12 @@ def evaluate(
         by_user[best][MAIN],
         _clicks(Stages(uic, pcr_ca, log, text), cut) if pcr_ca.on_impressions else {},
     )
+
+
+def in_service(uic: UicModel, pcr_ca: PcrCaModel, past: Log, texts: ItemTexts, settings: Settings) -> Stages:
+    """Backtest models at the end of `past`. A live retriever is never a stretch behind, so this one catches up."""
+    text = texts.on(past.items)
+    return Stages(caught_up(uic, past, text, settings.graph, settings.seed), pcr_ca, past, text)
 
 
 def _by_user(cases: Cases, items: np.ndarray) -> dict[str, np.ndarray]:

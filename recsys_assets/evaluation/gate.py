@@ -9,9 +9,8 @@ import numpy as np
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Dataset, cases_after
-from recsys_assets.evaluation.backtest import MAIN, Estimate, Evaluation, K, evaluate
+from recsys_assets.evaluation.backtest import MAIN, Estimate, Evaluation, K, evaluate, in_service
 from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.recommender.stages import Stages
 from recsys_assets.retrieval.model import UicModel
 from recsys_assets.settings.operation import OperationSettings
 from recsys_assets.settings.root import Settings
@@ -68,8 +67,8 @@ def compare(
     if len(cases) < 2:
         return Evidence.none()
     if cut != evaluation.cut:
-        evaluation = evaluate(log, backtest, challenger.uic, challenger.pcr_ca, texts, split, seed, cut)
-    lists = Stages(champion.uic, champion.pcr_ca, log.before(cut), champion_texts.on(log.items)).lists(cases.queries, K)
+        evaluation = evaluate(log, backtest, challenger.uic, challenger.pcr_ca, texts, settings, cut)
+    lists = in_service(champion.uic, champion.pcr_ca, log.before(cut), champion_texts, settings).lists(cases.queries, K)
     keys = b"".join(
         hashlib.blake2b(name.encode(), digest_size=8).digest() for name in log.users.names(cases.queries.users)
     )

@@ -72,7 +72,7 @@ class Shown:
         shown, blocks = impressions.shown, impressions.blocks()
         for batch in shuffled_batches(len(blocks), _BLOCKS_AT_ONCE, self.rng):
             places = np.r_[tuple(blocks[block] for block in sorted(batch))]
-            users = (np.searchsorted(shown.offsets, places, side="right") - 1).astype(np.int32)
+            users = np.asarray(np.searchsorted(shown.offsets, places, side="right") - 1, np.int32)
             rows = Rows(self.log, users, shown.values[places], shown.times[places], impressions.tokens[places])
             yield rows, impressions.clicked[places]
 

@@ -1,5 +1,6 @@
 """One score from all the signals on a candidate, by a small network fitted on validation cases."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,8 @@ _SCHEDULE = Schedule(epochs=12, patience=3, batch_size=64, learning_rate=0.006, 
 _STEPS_IN_AN_EPOCH = 40
 _K = 50
 _RETURNING = 0.95  # the share of returning users whose time away counts as active
-_CHECKED_SHARE = 5  # one case in this many decides when to stop
+_FOLDS = 4  # each member stops early on one of them
+_ENOUGH_CASES = 3000
 
 
 @dataclass(frozen=True)
@@ -53,39 +55,48 @@ class _Standard(nn.Module):
         return (torch.from_numpy(values) - self.centre).div_(self.spread).clamp_(-5, 5)
 
 
-class Blend(nn.Module):
-    """It starts as the towers' score, and departs from that only as far as the cases support.
-
-    The user's situation sets each signal's weight: someone long away wants other things than someone mid-visit.
-    """
-
-    trend: Tensor
-    away_limit: Tensor
+class _Member(nn.Module):
+    """The user's situation sets each signal's weight: someone long away wants other things than someone mid-visit."""
 
     def __init__(self, signals: int, user_signals: int) -> None:
         super().__init__()
-        self.signals, self.users = _Standard(signals), _Standard(user_signals)
         self.hidden = nn.Linear(signals, _HIDDEN)
         self.shift = nn.Linear(user_signals, _HIDDEN, bias=False)
         self.gates = nn.Linear(user_signals, _GATES)
         self.weights = nn.Parameter(torch.zeros(1 + _GATES, signals + _HIDDEN))
+
+    def forward(self, signals: Tensor, users: Tensor) -> Tensor:
+        weights = self.weights[0] + 0.5 * self.gates(users).tanh() @ self.weights[1:]
+        direct, learnt = weights[:, None].split([signals.shape[2], _HIDDEN], dim=2)
+        hidden = (self.hidden(signals) + self.shift(users)[:, None]).relu_()
+        return (direct @ signals.mT + learnt @ hidden.mT)[:, 0]
+
+
+class Blend(nn.Module):
+    """The towers' score plus the mean of its members' corrections, which start at zero."""
+
+    trend: Tensor
+    away_limit: Tensor
+
+    def __init__(self, signals: int, user_signals: int, members: int) -> None:
+        super().__init__()
+        self.signals, self.users = _Standard(signals), _Standard(user_signals)
+        self.members = nn.ModuleList(_Member(signals, user_signals) for _ in range(members))
         self.register_buffer("trend", torch.zeros(signals))
         self.register_buffer("away_limit", torch.zeros(1))
 
     @classmethod
     def of(cls, weights: Weights) -> "Blend":
-        return restore(cls(len(weights["signals.centre"]), len(weights["users.centre"])), weights)
+        members = sum(name.endswith(".weights") for name in weights)
+        return restore(cls(len(weights["signals.centre"]), len(weights["users.centre"]), members), weights)
 
-    def forward(self, pool: Pool) -> Tensor:
+    def forward(self, pool: Pool, only: nn.Module | None = None) -> Tensor:
         """Each candidate's log chance of being the next item, among the pool."""
-        signals, users = self.signals(pool.signals), self.users(pool.users)
-        weights = self.weights[0] + 0.5 * self.gates(users).tanh() @ self.weights[1:]
-        direct, learnt = weights[..., None].split([signals.shape[2], _HIDDEN], dim=1)
-        hidden = (self.hidden(signals) + self.shift(users)[:, None]).relu_()
-        raw, active = torch.from_numpy(pool.signals), torch.from_numpy(pool.users[:, :1]) <= self.away_limit
-        scores = raw[..., 0] + (signals @ direct + hidden @ learnt)[..., 0]
+        signals, users, raw = self.signals(pool.signals), self.users(pool.users), torch.from_numpy(pool.signals)
+        corrections = [member(signals, users) for member in ([only] if only else self.members)]
+        scores = raw[..., 0] + torch.stack(corrections).mean(dim=0)
         if self.trend.any():
-            scores = scores + raw @ self.trend * active
+            scores = scores + raw @ self.trend * (torch.from_numpy(pool.users[:, :1]) <= self.away_limit)
         return scores.masked_fill(torch.from_numpy(pool.items == UNKNOWN), -1e9).log_softmax(dim=1)
 
 
@@ -96,28 +107,33 @@ def fit_blend(pool: Pool, cases: Cases, trends: range, seed: int) -> Weights:
     found = hits.sum(axis=1)
     # A user's hits share one vote, which is smaller when much of their truth is outside the pool.
     votes = torch.from_numpy(hits * (cases.weights / np.sqrt(found * cases.truth.lengths).clip(1))[:, None]).float()
-    useful = rng.permutation(np.flatnonzero(found))
-    checked, fitted = np.split(useful, [len(useful) // _CHECKED_SHARE])
-    blend = Blend(pool.signals.shape[2], pool.users.shape[1])
-    if not len(checked) or not cases.after_cut.any():
+    useful, returning = rng.permutation(np.flatnonzero(found)), np.flatnonzero(cases.after_cut)
+    # A fit on few cases is noisy, and cheap, so several are averaged.
+    members = min(_FOLDS, math.ceil(_ENOUGH_CASES / max(len(useful), 1)))
+    blend = Blend(pool.signals.shape[2], pool.users.shape[1], members)
+    if len(useful) < _FOLDS or not len(returning):
         return weights_of(blend)
-    sample = pool.take(fitted[:512])
+    sample = pool.take(useful[:512])
     blend.signals.fit(sample.signals[sample.items != UNKNOWN])
     blend.users.fit(sample.users)
 
-    def loss(rows: np.ndarray) -> Tensor:
-        return -(blend(pool.take(rows)) * votes[rows]).sum() / len(rows)
+    def fit(member: nn.Module, checked: np.ndarray) -> None:
+        def loss(rows: np.ndarray) -> Tensor:
+            return -(blend(pool.take(rows), member) * votes[rows]).sum() / len(rows)
 
-    size = int(np.clip(len(fitted) // _STEPS_IN_AN_EPOCH, 8, _SCHEDULE.batch_size))
-    train(
-        blend,
-        _SCHEDULE,
-        name="blend",
-        batches=lambda: shuffled_batches(len(fitted), size, rng),
-        losses=lambda rows: {"blend": loss(fitted[rows])},
-        validate=torch.no_grad()(lambda: -loss(checked).item()),
-    )
-    returning = np.flatnonzero(cases.after_cut)
+        fitted = np.setdiff1d(useful, checked)
+        size = int(np.clip(len(fitted) // _STEPS_IN_AN_EPOCH, 8, _SCHEDULE.batch_size))
+        train(
+            member,
+            _SCHEDULE,
+            name="blend",
+            batches=lambda: shuffled_batches(len(fitted), size, rng),
+            losses=lambda rows: {"blend": loss(fitted[rows])},
+            validate=torch.no_grad()(lambda: -loss(checked).item()),
+        )
+
+    for member, checked in zip(blend.members, np.array_split(useful, _FOLDS), strict=False):
+        fit(member, checked)
     _lean_on_trend(blend, pool.take(returning), cases.take(returning), trends)
     return weights_of(blend)
 

@@ -26,6 +26,7 @@ from recsys_assets.training.loop import best_epoch, seeded, train
 from recsys_assets.training.weights import restore, weights_of
 
 _VALIDATION_K = 50
+_PASSES_TO_CATCH_UP = 3
 _USERS_FOR_STOPPING = 2000
 
 
@@ -80,7 +81,8 @@ def caught_up(model: UicModel, log: Log, text: np.ndarray, graph: GraphSettings,
     space = model.space(log, text)
     clusters = replace(model.clusters, items=log.items, labels=space.clusters)
     grown = build_graph(log.histories, log.items, graph)
-    return fit_uic(whole(log), grown, clusters, Interests(space.interests), text, model.settings, seed, model)
+    start = replace(model, passes=min(model.passes, _PASSES_TO_CATCH_UP))
+    return fit_uic(whole(log), grown, clusters, Interests(space.interests), text, model.settings, seed, start)
 
 
 def _carry_over(towers: Towers, model: UicModel, start: UicModel) -> None:

@@ -82,7 +82,7 @@ class NextItems:
         # Lists leave out seen items, so the towers needn't learn to.
         seen_counts = np.minimum(counts, _MOST_EXCLUDED)
         seen = column[histories.values[ranges(places - seen_counts, seen_counts)]]
-        excluded = (np.repeat(np.arange(len(users)), seen_counts) * len(candidates) + seen)[seen < len(candidates)]
+        excluded = np.stack([np.repeat(np.arange(len(users)), seen_counts), seen])[:, seen < len(candidates)]
 
         waits = np.where(self.rng.random(len(users)) < 0.5, NO_WAIT, histories.times[places] - times[:, 0])
         inputs = UserInputs(history, times, counts, self.space.user_tokens[users], waits[:, None])

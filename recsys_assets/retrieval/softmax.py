@@ -4,6 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+# Three times as fast where the CPU has it, and far slower where it hasn't.
+PRECISION = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+_ROUND_TO = 256  # items; oneDNN compiles a kernel for each new shape
 
 
 class _SoftmaxLoss(torch.autograd.Function):
@@ -13,18 +18,20 @@ class _SoftmaxLoss(torch.autograd.Function):
     def forward(
         context: Any, users: Tensor, items: Tensor, bias: Tensor, targets: Tensor, weights: Tensor, excluded: Tensor
     ) -> Tensor:
-        logits = torch.addmm(bias, users, items.T)
-        logits.view(-1).index_fill_(0, excluded, -torch.inf)
+        context.count, padding = len(items), -len(items) % _ROUND_TO
+        users, items = users.to(PRECISION), functional.pad(items, (0, 0, 0, padding)).to(PRECISION)
+        logits = functional.linear(users, items, functional.pad(bias, (0, padding), value=-torch.inf).to(PRECISION))
+        logits.view(-1).index_fill_(0, excluded[0] * len(items) + excluded[1], -torch.inf)
         chances = torch.softmax(logits, dim=1, out=logits)
-        loss = -(weights * chances.gather(1, targets).clamp(min=1e-30).log()).sum() / len(users)
-        context.save_for_backward(users, items, chances.scatter_add_(1, targets, -weights))
+        loss = -(weights * chances.gather(1, targets).float().clamp(min=1e-30).log()).sum() / len(users)
+        context.save_for_backward(users, items, chances.scatter_add_(1, targets, -weights.to(PRECISION)))
         return loss
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         users, items, errors = context.saved_tensors
         scale = gradient / len(users)
-        return errors @ items * scale, errors.T @ (users * scale), None, None, None, None
+        return (errors @ items).float() * scale, (users.T @ errors).T[: context.count].float() * scale, *[None] * 4
 
 
 def softmax_loss(
@@ -32,7 +39,7 @@ def softmax_loss(
 ) -> Tensor:
     """Mean cross-entropy of `users @ items.T + bias`.
 
-    `targets` are [users, n] columns, with `weights` that sum to 1 a row. `excluded` are flat places in the matrix
-    that take no part.
+    `targets` are [users, n] columns, with `weights` that sum to 1 a row. `excluded` are the [2, n] rows and columns of
+    the cells that take no part.
     """
     return _SoftmaxLoss.apply(users, items, bias, targets, weights, excluded)

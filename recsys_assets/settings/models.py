@@ -64,7 +64,7 @@ class RetrievalSettings(Schedule):
     """The length of a user's and an item's vector."""
     history: int = Field(50, ge=1)
     """How many recent items the user tower reads."""
-    targets: int = Field(12, ge=1)
+    targets: int = Field(16, ge=1)
     """How many following items a training row predicts."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Dropout in the user tower."""
@@ -84,7 +84,7 @@ class RetrievalSettings(Schedule):
 class RankingSettings(Schedule):
     """PCR-CA and how it joins retrieval."""
 
-    epochs: int = Field(4, ge=1)
+    epochs: int = Field(5, ge=1)
     patience: int = Field(1, ge=1)
     batch_size: int = Field(2048, ge=2)
     learning_rate: float = Field(0.008, gt=0)

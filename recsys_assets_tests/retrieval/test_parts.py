@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from scipy import sparse
 
@@ -15,16 +16,18 @@ def sequences(*rows):
     return Sequences.of_lengths(np.array([len(row) for row in rows]), values, np.zeros_like(values))
 
 
-def test_the_fused_softmax_equals_autograds_in_value_and_gradients():
+@pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_the_fused_softmax_equals_autograds_in_value_and_gradients(monkeypatch, precision, tolerance):
+    monkeypatch.setattr("recsys_assets.retrieval.softmax.PRECISION", precision)
     torch.manual_seed(0)
     users, items = torch.randn(5, 4, requires_grad=True), torch.randn(9, 4, requires_grad=True)
     bias, targets, weights = torch.randn(9), torch.randint(6, (5, 3)), torch.rand(5, 3).softmax(1)
     excluded = torch.tensor([7, 17, 44])
     logits = (users @ items.T + bias).flatten().index_fill(0, excluded, -torch.inf).view(5, 9)
     plain = -(logits.log_softmax(1).gather(1, targets) * weights).sum(1).mean()
-    fused = softmax_loss(users, items, bias, targets, weights, excluded)
-    torch.testing.assert_close(fused, plain)
-    torch.testing.assert_close(torch.autograd.grad(fused, [users, items]), torch.autograd.grad(plain, [users, items]))
+    fused = softmax_loss(users, items, bias, targets, weights, torch.stack([excluded // 9, excluded % 9]))
+    both = [(loss, *torch.autograd.grad(loss, [users, items])) for loss in (fused, plain)]
+    torch.testing.assert_close(*both, atol=tolerance, rtol=0)
 
 
 def test_the_index_searches_only_the_chosen_clusters_unless_they_hold_too_few():
