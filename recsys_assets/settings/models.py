@@ -73,7 +73,7 @@ class RetrievalSettings(Schedule):
     negatives: int = Field(2048, ge=1)
     """Items drawn for each step's softmax. A catalogue of up to twice this size is used whole. For `ids` towers,
     items drawn for each engagement."""
-    search_share: float = Field(0.1, gt=0, le=1)
+    search_share: float = Field(0.05, gt=0, le=1)
     """The share of the catalogue to search, in the clusters that suit the user best."""
     search_at_least: int = Field(4096, ge=1)
     """Search at least this many items, since fewer save no time."""
