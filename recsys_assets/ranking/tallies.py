@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from recsys_assets.dataset.log import DAY, NO_TIME
 from recsys_assets.dataset.vocabulary import UNKNOWN
@@ -58,12 +59,14 @@ def sums(past: Past, table: np.ndarray) -> np.ndarray:
     return found
 
 
-@numba.vectorize(cache=True)
+@register_jitable
 def birth(published: Any, first_engaged: Any, refresh: Any) -> Any:
-    """When an item was published or else, if that was known by the refresh, first engaged with."""
-    if published != NO_TIME:
-        return published
-    return first_engaged if first_engaged < refresh else NO_TIME
+    """When an item was published or else, if that was known by the refresh, first engaged with.
+
+    Without branches, so that it serves arrays as well as a kernel's scalars.
+    """
+    otherwise = (first_engaged < refresh) * first_engaged + (first_engaged >= refresh) * NO_TIME
+    return (published != NO_TIME) * published + (published == NO_TIME) * otherwise
 
 
 @numba.njit(cache=True, nogil=True)
