@@ -63,9 +63,10 @@ def searching(model: UicModel, share: float) -> UicModel:
 def learning(split: Split, recommender: Recommender) -> None:
     log, text = recommender.log, recommender.snapshot.text
     trained(log.before(int(log.time_at(0.02))), text, Settings(retrieval={"epochs": 1}))  # loads the kernels
-    for epochs in (1, 2, 4):
+    rows_per_event = Settings().retrieval.rows_per_event
+    for epochs in (0.25, 0.5, 1):
         started = time.perf_counter()
-        model = trained(log, text, Settings(retrieval={"epochs": epochs}))
+        model = trained(log, text, Settings(retrieval={"epochs": 1, "rows_per_event": epochs * rows_per_event}))
         seconds = time.perf_counter() - started
         print(f"{epochs} epochs: {seconds:.1f} s, Recall@{K} {recall(split, Retriever(model, log, text)):.4f}")
 
@@ -87,6 +88,10 @@ def rate(answer: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
     return len(items) / (time.perf_counter() - started), items
 
 
+def neighbours(index: faiss.Index, users: np.ndarray) -> np.ndarray:
+    return index.search(users, K)[1]
+
+
 def search(items: int) -> None:
     log, texts = simulated_log(SimulationSettings(apps=items, users=100_000, impressions=8_000_000))
     text = texts.on(log.items)
@@ -97,7 +102,7 @@ def search(items: int) -> None:
     users, nothing = towers.user_vectors(queries)[:, 0], queries.histories.where(queries.histories.values < 0)
     flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
-    speed, exact = rate(lambda: flat.search(users, K)[1])
+    speed, exact = rate(partial(neighbours, flat, users))
     print(f"SIMULATED, {items:,} items, {len(model.clusters):,} clusters\nfaiss flat: {speed:,.0f} queries/s")
 
     def report(name: str, answer: Callable[[], np.ndarray]) -> None:
@@ -108,11 +113,20 @@ def search(items: int) -> None:
     default = towers.budget
     for towers.budget in (default // 4, default // 2, 2 * default, default):
         report(f"clusters, {towers.budget:,} items searched", partial(towers.nearest, queries, users, nothing, K))
-    ivf = faiss.index_factory(vectors.shape[1], f"IVF{len(model.clusters)},Flat", faiss.METRIC_INNER_PRODUCT)
-    ivf.train(vectors)
-    ivf.add(vectors)
-    for ivf.nprobe in (4, 8, 16, 32, 64, 128):
-        report(f"faiss IVF, {ivf.nprobe} lists", lambda: ivf.search(users, K)[1])
+    # k-means by inner product fails on vectors of unequal length. One more number makes them equal, as faiss advises.
+    centred = vectors - vectors.mean(axis=0)
+    lengths = np.square(centred).sum(axis=1, keepdims=True)
+    equal, asked = np.hstack([centred, np.sqrt(lengths.max() - lengths)]), np.pad(users, ((0, 0), (0, 1)))
+    for name, base, wanted, metric in (
+        ("inner product", centred, users, faiss.METRIC_INNER_PRODUCT),
+        ("L2", equal, asked, faiss.METRIC_L2),
+    ):
+        ivf = faiss.index_factory(base.shape[1], f"IVF{round(4 * items**0.5)},Flat", metric)
+        ivf.cp.niter, ivf.cp.max_points_per_centroid = 10, 64
+        ivf.train(base)
+        ivf.add(base)
+        for ivf.nprobe in (8, 32, 64, 128, 256):
+            report(f"faiss IVF by {name}, {ivf.nprobe} lists", partial(neighbours, ivf, wanted))
     print(f"towers, from histories to lists: {rate(partial(lists_of, retriever, queries))[0]:,.0f} queries/s")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import faiss
+import numba
 import numpy as np
 import torch
 from faiss.contrib.ivf_tools import add_preassigned
@@ -10,6 +11,7 @@ from faiss.contrib.ivf_tools import add_preassigned
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import UNKNOWN
 
+_BINS, _PRIORITY_RANGE = 250, 25.0  # priorities are log chances
 _SCORES_AT_ONCE = 1 << 24
 
 
@@ -21,7 +23,6 @@ class ClusterIndex:
         width = vectors.shape[1]
         self._lists: Any = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, clusters, faiss.METRIC_INNER_PRODUCT)
         self._lists.is_trained = True  # there are no centroids: the caller names the lists to search
-        self._lists.nprobe = clusters
         add_preassigned(self._lists, vectors[rows], labels[rows].astype(np.int64), rows)
 
     def search(self, users: np.ndarray, priorities: np.ndarray, budget: int, seen: Sequences, count: int) -> np.ndarray:
@@ -29,11 +30,15 @@ class ClusterIndex:
 
         A user for whom those clusters hold too few gets a search of everything.
         """
-        order = np.argsort(-priorities, axis=1)
-        sizes = self.sizes[order]
-        probes = np.where(np.cumsum(sizes, axis=1) - sizes < budget, order, -1)
+        probes = _probes(priorities, self.sizes, budget)
         depth = count + min(int(seen.lengths.max(initial=0)), budget + int(self.sizes.max()))
-        found = self._lists.search_preassigned(users, depth, probes, None)[1]
+        found, scores = np.empty((len(users), depth), np.int64), np.empty((len(users), depth), np.float32)
+        users, unused = np.ascontiguousarray(users), np.zeros(probes.shape, np.float32)
+        # Python's wrapper takes the number of probes from the index, which threads share.
+        self._lists.search_preassigned_c(
+            len(users), faiss.swig_ptr(users), depth, *map(faiss.swig_ptr, (probes, unused, scores, found)), False,
+            faiss.SearchParametersIVF(nprobe=probes.shape[1]),
+        )  # fmt: skip
         unseen = (found != UNKNOWN) & ~seen.contains(found)
         places = np.cumsum(unseen, axis=1)
         full = places[:, -1] >= count
@@ -53,6 +58,27 @@ class ClusterIndex:
             scores = torch.addmm(barred, torch.from_numpy(users[rows]), torch.from_numpy(self.vectors).T)
             items[rows] = best_unseen(scores.numpy(), seen.take(rows), count)
         return items
+
+
+@numba.njit(cache=True, nogil=True)
+def _probes(priorities: np.ndarray, sizes: np.ndarray, budget: int) -> np.ndarray:
+    """Each row's best clusters until `budget` items are covered, padded with -1.
+
+    Sorting all clusters would cost more than the search, so a histogram finds the few that are worth sorting.
+    """
+    probes, longest = np.full(priorities.shape, -1, np.int64), 1
+    for row, own in enumerate(priorities):
+        top, covered = own.max(), np.zeros(_BINS + 1, np.int64)
+        bins = np.minimum((top - own) * np.float32(_BINS / _PRIORITY_RANGE), np.float32(_BINS)).astype(np.uint8)
+        for cluster in range(len(own)):
+            covered[bins[cluster]] += sizes[cluster]
+        close = np.flatnonzero(bins <= np.searchsorted(np.cumsum(covered), budget))
+        total, count = 0, 0
+        for cluster in close[np.argsort(-own[close])]:
+            if total < budget:
+                probes[row, count], total, count = cluster, total + sizes[cluster], count + 1
+        longest = max(longest, count)
+    return np.ascontiguousarray(probes[:, :longest])
 
 
 def best_unseen(scores: np.ndarray, seen: Sequences, count: int) -> np.ndarray:

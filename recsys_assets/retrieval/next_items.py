@@ -18,7 +18,6 @@ from recsys_assets.retrieval.towers import NO_WAIT, HistoryTowers, UserInputs
 _FEWEST_STEPS = 40
 _SMALLEST_BATCH = 64
 _REPLAY, _MOST_REPLAY = 2, 0.5  # old rows for each fresh one, and at most as a share of their first training
-_ROWS_PER_EVENT = 0.2  # a row has several targets, so an epoch still meets every event
 _TARGET_DECAY = 0.85
 _MOST_EXCLUDED = 500
 
@@ -41,7 +40,7 @@ class NextItems:
         # A light user's list matters as much as a heavy one's, so a heavy user's rows are drawn less often.
         draws = histories.lengths[self.owners] ** -0.25
         draws[histories.offsets[:-1][histories.lengths > 0]] = 0
-        draws *= _ROWS_PER_EVENT * np.count_nonzero(draws) / draws.sum()
+        draws *= self.settings.rows_per_event * np.count_nonzero(draws) / draws.sum()
         if fresh is not None:
             draws *= passes * np.where(fresh, 1, min(_MOST_REPLAY, _REPLAY * fresh.mean() + 0.001))
         self.totals = np.cumsum(draws)

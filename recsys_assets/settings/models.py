@@ -66,6 +66,8 @@ class RetrievalSettings(Schedule):
     """How many recent items the user tower reads."""
     targets: int = Field(16, ge=1)
     """How many following items a training row predicts."""
+    rows_per_event: float = Field(0.2, gt=0)
+    """The length of an epoch. A row has several targets, so well under 1 still meets every event."""
     dropout: float = Field(0.2, ge=0, lt=1)
     """Dropout in the user tower."""
     id_dropout: float = Field(0.2, ge=0, lt=1)
