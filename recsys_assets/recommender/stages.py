@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from recsys_assets.dataset.lists import Lists
@@ -37,6 +38,7 @@ class Stages:
         """For any number of queries that have histories."""
         return Lists.in_batches(queries, k, lambda part: self.personal(part, k, stage), "recommending")
 
+    @torch.inference_mode()
     def personal(
         self,
         queries: Queries,
