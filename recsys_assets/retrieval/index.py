@@ -21,7 +21,11 @@ class ClusterIndex:
         rows = np.flatnonzero(eligible)
         self.sizes = np.bincount(labels[rows], minlength=clusters)
         width = vectors.shape[1]
-        self._lists: Any = faiss.IndexIVFFlat(faiss.IndexFlatIP(width), width, clusters, faiss.METRIC_INNER_PRODUCT)
+        # Scanning is bound by memory, so half precision is faster. What it finds is scored again in full.
+        half, inner_product = faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT
+        self._lists: Any = faiss.IndexIVFScalarQuantizer(
+            faiss.IndexFlatIP(width), width, clusters, half, inner_product, False
+        )
         self._lists.is_trained = True  # there are no centroids: the caller names the lists to search
         add_preassigned(self._lists, vectors[rows], labels[rows].astype(np.int64), rows)
 
