@@ -39,9 +39,11 @@ class ClusterIndex:
         found, scores = np.empty((len(users), depth), np.int64), np.empty((len(users), depth), np.float32)
         users, unused = np.ascontiguousarray(users), np.zeros(probes.shape, np.float32)
         # Python's wrapper takes the number of probes from the index, which threads share.
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe = probes.shape[1]
         self._lists.search_preassigned_c(
             len(users), faiss.swig_ptr(users), depth, *map(faiss.swig_ptr, (probes, unused, scores, found)), False,
-            faiss.SearchParametersIVF(nprobe=probes.shape[1]),
+            parameters,
         )  # fmt: skip
         unseen = (found != UNKNOWN) & ~seen.contains(found)
         places = np.cumsum(unseen, axis=1)
