@@ -16,7 +16,7 @@ from recsys_assets import metrics
 from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Cases, Dataset, cases_after
 from recsys_assets.home import Home
 from recsys_assets.ranking.fit import fit_pcr_ca
@@ -29,13 +29,6 @@ VARIANTS = {"Base": {"content": False, "text_features": False}, "PCR-CA": {}}
 BUCKETS = (0, 50, 100, 200, 300, 400, 500, np.inf)
 NEGATIVES, MOST_POSITIVES, TOP = 20, 10_000, 10
 Answers = tuple[np.ndarray, np.ndarray, np.ndarray]  # items, labels, scores
-
-
-def logits(stages: Stages, queries: Queries, items: np.ndarray) -> np.ndarray:
-    found = np.empty(items.shape, np.float32)
-    for rows in queries.batches(128):
-        found[rows] = stages.logits(queries.take(rows), items[rows])
-    return found
 
 
 def on_impressions(stages: Stages, log: Log) -> Answers:
@@ -51,7 +44,7 @@ def on_samples(stages: Stages, cases: Cases) -> Answers:
     items = np.column_stack([wanted[chosen], rng.choice(wanted, (len(chosen), NEGATIVES))])
     labels = np.broadcast_to(np.arange(1 + NEGATIVES) == 0, items.shape)
     fair = labels | ~(asked.truth.contains(items) | asked.queries.histories.contains(items))
-    return items[fair], labels[fair], logits(stages, asked.queries, items)[fair]
+    return items[fair], labels[fair], stages.logits(asked.queries, items)[fair]
 
 
 def figures(stages: Stages, log: Log, cases: Cases, candidates: np.ndarray) -> dict[str, float]:
@@ -61,7 +54,7 @@ def figures(stages: Stages, log: Log, cases: Cases, candidates: np.ndarray) -> d
     for low, high in itertools.pairwise(BUCKETS):
         inside = (ranks[items] >= low) & (ranks[items] < high)
         found[f"AUC, ranks {low} to {high}"] = metrics.auc(labels[inside], scores[inside])
-    top = Lists.best(candidates, logits(stages, cases.queries, candidates), TOP).items
+    top = Lists.best(candidates, stages.logits(cases.queries, candidates), TOP).items
     return found | {"tail share of top 10": np.mean(ranks[top] >= BUCKETS[-2]), "NDCG@10": cases.quality(top)[1].mean()}
 
 

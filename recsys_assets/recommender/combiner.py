@@ -45,9 +45,7 @@ def _best_share(stages: Stages, cases: Cases) -> float:
     """The share whose gain in NDCG is surest, or 0 if none is: ranking must not make lists worse."""
     count = stages.pcr_ca.settings.candidates
     found = stages.lists(cases.queries, count, "retrieval")
-    logits = np.zeros_like(found.scores)
-    for rows in cases.queries.batches(128):
-        logits[rows] = stages.logits(cases.queries.take(rows), found.items[rows])
+    logits = stages.logits(cases.queries, found.items)
 
     def ndcg(share: float) -> np.ndarray:
         return cases.quality(Lists.best(found.items, found.scores + share * logits, _K).items)[1] * cases.weights

@@ -61,9 +61,10 @@ class Stages:
         history = self.pcr_ca.settings.history
         longest = int(np.clip(queries.histories.lengths.max(initial=1), 8, history))
         step = max(1, _PAIRS_AT_ONCE // (longest * items.shape[1]))
-        chunks = np.split(np.arange(len(queries)), range(step, len(queries), step))
-        groups = (Groups.of_queries(self.log, queries.take(rows), items[rows]) for rows in chunks)
-        return np.where(items == UNKNOWN, 0, np.concatenate([self.ranker.of_groups(part) for part in groups]))
+        logits = np.empty(items.shape, np.float32)
+        for rows in queries.batches(step):
+            logits[rows] = self.ranker.of_groups(Groups.of_queries(self.log, queries.take(rows), items[rows]))
+        return np.where(items == UNKNOWN, 0, logits)
 
     def score(self, users: np.ndarray, items: np.ndarray, times: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """Each row by itself: a click probability if the ranker saw impressions, and else a logit."""
