@@ -30,6 +30,7 @@ def fit_pcr_ca(
     settings: RankingSettings,
     seed: int,
     start: PcrCaModel | None = None,
+    kind: type[PcrCa] = PcrCa,
 ) -> PcrCaModel:
     """Train on the log's impressions or, if it has too few, on sampled negatives.
 
@@ -40,7 +41,7 @@ def fit_pcr_ca(
     if start and start.on_impressions != on_impressions:
         start = None
     items = Vocabulary(training.items.ids.filter(training.popularity > 0))
-    network = PcrCa(len(items), codebook.network(), settings)
+    network = kind(len(items), codebook.network(), settings)
     if start:
         restore(network, start.weights, dict.fromkeys(network.ITEM_TABLES, start.items.rows(items)))
         model = replace(start, settings=settings, items=items, trained_through=training.end)

@@ -9,6 +9,7 @@ from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
 from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
 from recsys_assets.settings.operation import OperationSettings
+from recsys_assets.settings.report import ReportSettings
 from recsys_assets.settings.section import Section
 from recsys_assets.settings.serving import ServingSettings
 from recsys_assets.settings.simulation import SimulationSettings
@@ -59,6 +60,11 @@ class Settings(Section):
     """The same input, settings and seed give the same lists on the same machine."""
     list_length: int = Field(50, ge=1)
     """Items for each user in the `recommendations` table."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    """Where texts are embedded, models trained and batches scored: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA if it
+    is there. Requests are always answered on the CPU."""
+    memory_gb: float = Field(4.0, ge=0.25)
+    """The working memory of a step. What doesn't fit goes to disk, in the home."""
     input: InputSettings = InputSettings()
     simulation: SimulationSettings = SimulationSettings()
     text: TextSettings = TextSettings()
@@ -70,6 +76,7 @@ class Settings(Section):
     retrieval: RetrievalSettings = RetrievalSettings()
     ranking: RankingSettings = RankingSettings()
     operation: OperationSettings = OperationSettings()
+    report: ReportSettings = ReportSettings()
     serving: ServingSettings = ServingSettings()
 
     @model_validator(mode="before")
