@@ -47,7 +47,7 @@ def rows_with_text(texts: ItemTexts) -> np.ndarray:
 
 def sample_texts(texts: ItemTexts, rows: np.ndarray, most: int, rng: np.random.Generator) -> Tensor:
     """The vectors of at most `most` of `rows`, shuffled."""
-    return torch.from_numpy(texts.vectors[rng.choice(rows, min(most, len(rows)), replace=False)])
+    return torch.as_tensor(texts.vectors[rng.choice(rows, min(most, len(rows)), replace=False)])
 
 
 @torch.no_grad()
@@ -59,13 +59,13 @@ def item_codes(network: AutoEncoder, texts: ItemTexts) -> pa.Table:
 
 
 def _code_table(network: AutoEncoder, texts: ItemTexts, rows: np.ndarray) -> pa.Table:
-    quantized = network.quantize(torch.from_numpy(texts.vectors[rows]))
+    quantized = network.quantize(torch.as_tensor(texts.vectors[rows]))
     codes = quantized.codes.sort().values  # a sum has no order, so equal vectors get equal ids
     items, books, top_k = codes.shape
     book = torch.arange(books)[:, None].expand_as(codes)
     closeness = functional.cosine_similarity(quantized.asked[:, :, None], network.quantizer.books[book, codes], dim=3)
     fields = {"book": book.int(), "code": codes.int(), "closeness": closeness}
-    entries = pa.StructArray.from_arrays([field.flatten().numpy() for field in fields.values()], list(fields))
+    entries = pa.StructArray.from_arrays([field.flatten().numpy(force=True) for field in fields.values()], list(fields))
     by_book = pc.binary_join(_lists(entries.field("code").cast(pa.string()), items * books, top_k), "+")
     return pa.table(
         {
@@ -90,7 +90,7 @@ def health(network: AutoEncoder, texts: ItemTexts) -> Health:
     # A placeholder text that many items share says nothing about the books.
     sample = sample.unique(dim=0)
     encoded = network(sample)
-    by_book, size = encoded.codes.transpose(0, 1).numpy(), network.quantizer.books.shape[1]
+    by_book, size = encoded.codes.transpose(0, 1).numpy(force=True), network.quantizer.books.shape[1]
     uses = [np.bincount(codes.ravel(), minlength=size) for codes in by_book]
     dead = sum(int((counts == 0).sum()) for counts in uses)
     dead_share = dead / max(1, len(uses) * size)

@@ -22,12 +22,14 @@ def seed_network(network: AutoEncoder, texts: Tensor, seed: int) -> None:
     network.spread.copy_((texts - network.centre).square().mean().sqrt().clamp(min=_LEAST_SPREAD))
     if network.projection is not None:
         latents = network.width // network.latent_width
-        aspects = independent_aspects(network.standardise(texts).numpy(), latents, network.latent_width, seed)
-        network.projection.weight.mul_(_RANDOM_SHARE).add_(torch.from_numpy(aspects), alpha=network.width**0.5)
+        aspects = independent_aspects(network.standardise(texts).numpy(force=True), latents, network.latent_width, seed)
+        network.projection.weight.mul_(_RANDOM_SHARE).add_(torch.as_tensor(aspects), alpha=network.width**0.5)
     for number, book in enumerate(network.quantizer.books):  # in order: a residual book sees what the last one left
         means = KMeans(min(len(book), len(texts)), n_init=1, max_iter=20, random_state=(seed + number) % 2**32)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # fewer distinct texts than codes
-            centres = torch.from_numpy(means.fit(network.quantize(texts).asked[:, number].numpy()).cluster_centers_)
+            centres = torch.as_tensor(
+                means.fit(network.quantize(texts).asked[:, number].numpy(force=True)).cluster_centers_
+            )
         _place(network, number, torch.arange(len(centres)), centres)
 
 

@@ -16,6 +16,7 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.settings.models import TextSettings
 
 if TYPE_CHECKING:
+    import torch
     from sentence_transformers import SentenceTransformer
 
 _CATEGORIES_IN_TEXT = 8  # a long tag list would push the description past the token limit
@@ -40,14 +41,25 @@ def item_text(title: str | None, description: str | None, categories: list[str] 
     return ". ".join(part for part in parts if part)
 
 
-@lru_cache(maxsize=1)
 def load_encoder(settings: TextSettings) -> "SentenceTransformer":
+    """On the default device, in its fastest precision."""
+    import torch
+
+    from recsys_assets.training.device import fast_precision
+
+    return _encoder(settings, str(torch.get_default_device()), fast_precision())
+
+
+@lru_cache(maxsize=1)
+def _encoder(settings: TextSettings, device: str, precision: "torch.dtype") -> "SentenceTransformer":
+    import torch
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     try:
-        encoder = SentenceTransformer(settings.model)
+        with torch.device("cpu"):  # transformers lays out a model by the default device
+            encoder = SentenceTransformer(settings.model, device=device).to(precision)
     except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
         cause = str(error).strip().partition("\n")[0]
         raise RecsysError(
@@ -56,6 +68,12 @@ def load_encoder(settings: TextSettings) -> "SentenceTransformer":
         ) from error
     encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
     return encoder
+
+
+def encode(texts: list[str], settings: TextSettings) -> np.ndarray:
+    """Unit vectors. They are scaled here, since half precision would leave their lengths a little off."""
+    vectors = np.asarray(load_encoder(settings).encode(texts, show_progress_bar=False), np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 def encoder_id(settings: TextSettings) -> str:
@@ -90,10 +108,7 @@ def _fill_cache(folder: Path, texts: dict[str, str], settings: TextSettings) -> 
     by_length = sorted(texts, key=lambda key: (len(texts[key]), key))  # similar lengths need little padding
     for start in progress.track(range(0, len(texts), _TEXTS_PER_CACHE_FILE), f"embedding {len(texts):,} texts"):
         keys = by_length[start : start + _TEXTS_PER_CACHE_FILE]
-        encoded = load_encoder(settings).encode(
-            [texts[key] for key in keys], normalize_embeddings=True, show_progress_bar=False
-        )
-        vectors = np.asarray(encoded, np.float32)
+        vectors = encode([texts[key] for key in keys], settings)
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
         with storage.replacing(folder / f"{_digest(''.join(keys))}.parquet") as draft:
             pq.write_table(pa.table({"key": keys, "vector": column}), draft, use_dictionary=False)

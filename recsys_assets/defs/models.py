@@ -17,7 +17,6 @@ from recsys_assets.defs.versions import Compute, Ingredient, last_made_with, unl
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
-from recsys_assets.interests.quality import partition_scores
 from recsys_assets.operation.continuity import with_known_ids
 from recsys_assets.operation.plan import PLAN
 from recsys_assets.ranking.model import PcrCaModel
@@ -119,7 +118,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
             "continued": start is not None,
             "trained_through": dataset.training.end,
             **now,
-            **(partition_scores(graph, clusters, settings.clusters) if live else fresh),
+            **fresh,
             "largest": markdown(["interest", "items"], [(clusters.names[row], sizes[row]) for row in strongest(sizes)]),
         }
         return dg.Output(clusters, metadata=metadata)

@@ -18,6 +18,7 @@ import dagster as dg
 from recsys_assets import progress, storage
 from recsys_assets.defs.project import Project
 from recsys_assets.home import Home, Pointer
+from recsys_assets.training.device import computing_on
 
 T = TypeVar("T")
 Compute = Callable[..., dg.Output]
@@ -91,7 +92,8 @@ def unless_current(*ingredients: Ingredient, ignoring: Collection[str] = ()) -> 
                 metadata = dg.deserialize_value(last.facts["metadata"], dict)
                 return versioned(project, last.version, value, metadata | {"reused": True})
             progress.say(f"Building {name}")
-            started, result = time.perf_counter(), compute(**inputs)
+            with computing_on(project.settings.device):
+                started, result = time.perf_counter(), compute(**inputs)
             made = {
                 "seconds": round(time.perf_counter() - started, 2),
                 "reused": False,

@@ -53,6 +53,6 @@ def info_nce(vectors: Vectors, positive: np.ndarray, temperature: float) -> Tens
     """
     cosines = functional.normalize(vectors.semantic, dim=1) @ functional.normalize(vectors.ids, dim=1).T
     odds = ((cosines - 1) / temperature).exp()  # at most 1, so it can't overflow
-    matching = odds * torch.from_numpy(positive)
+    matching = odds * torch.as_tensor(positive)
     shares = torch.cat([matching.sum(side) / odds.sum(side) for side in (0, 1)])
     return -shares.log().sum() / max(len(shares), 1)

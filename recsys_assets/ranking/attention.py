@@ -40,23 +40,25 @@ class PairNetwork(nn.Module):
         constant = torch.cat([of_history, self.first.bias[:, None]], dim=1)
         folded = functional.linear(candidates, fold.flatten(1).T, constant.flatten())  # [groups, candidates, ...]
         pairs = folded.view(len(history), -1, width + 1) @ functional.pad(history, (0, 1), value=1.0).mT
-        return _Readout.apply(pairs.view(-1, hidden, history.shape[1]), self.second.weight[0]).view(
-            *candidates.shape[:2], -1
-        )
+        pairs, weights = pairs.view(-1, hidden, history.shape[1]), self.second.weight[0]
+        logits = _Readout.apply(pairs, weights) if pairs.is_cpu else (pairs.relu() * weights[:, None]).sum(dim=1)
+        return logits.view(*candidates.shape[:2], -1)
 
 
 class _Readout(torch.autograd.Function):
-    """`weights @ relu(hidden)`, in one pass each way over the largest array of the step."""
+    """`weights @ relu(hidden)`, on a CPU in one pass each way over the largest array of the step."""
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, weights: Tensor) -> Tensor:
         context.save_for_backward(hidden, weights)
-        return torch.from_numpy(_read(hidden.detach().numpy(), weights.detach().numpy()))
+        return torch.as_tensor(_read(hidden.numpy(force=True), weights.numpy(force=True)))
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         hidden, weights = (saved.detach() for saved in context.saved_tensors)
-        return hidden, torch.from_numpy(_unread(hidden.numpy(), weights.numpy(), gradient.contiguous().numpy()))
+        return hidden, torch.as_tensor(
+            _unread(hidden.numpy(force=True), weights.numpy(force=True), gradient.contiguous().numpy(force=True))
+        )
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -112,5 +114,5 @@ class Attention(nn.Module):
             return (by_id + weights(unit[0] @ unit[1].mT)) / 2
         by_meaning = weights(self.by_meaning(history.semantic, candidates.semantic))
         if self.kind == "gated":
-            return torch.lerp(by_id, by_meaning, self.gate(torch.cat(candidates, dim=2)).sigmoid())
+            return torch.lerp(by_id, by_meaning, self.gate(torch.cat(candidates, dim=2)).float().sigmoid())
         return (by_id + by_meaning) / 2

@@ -59,8 +59,8 @@ class Features:
         born = tallies.birth(published, first, groups.refreshes[:, None])
         dated = born != NO_TIME
         age = (groups.times - born).clip(0) * dated
-        text = functional.embedding(torch.from_numpy(items.clip(0)), torch.from_numpy(self.text))
-        text *= torch.from_numpy(items != UNKNOWN)[..., None]
+        text = functional.embedding(torch.as_tensor(items.clip(0)), torch.as_tensor(self.text))
+        text *= torch.as_tensor(items != UNKNOWN)[..., None]
         parts = [
             *self._counters(groups),
             *_timing(groups, age, dated),
@@ -90,7 +90,7 @@ class Features:
         liked = tallies.by_key(past, tokens, items, BUCKETS)[0]
         lift = np.log((liked + 1) / (length[..., None].astype(np.float32) * self.token_shares[own_tokens] + 1))
         profile = tallies.sums(past, self.text)[0] / (length + 3)
-        newest = torch.from_numpy(take_known(self.text, history[:, :_TEXTS_COMPARED]))
+        newest = torch.as_tensor(take_known(self.text, history[:, :_TEXTS_COMPARED]))
         likeness = (text @ newest.mT).clamp_(min=0)
         return [
             _count(groups.lengths[:, None]),
@@ -101,9 +101,9 @@ class Features:
             (lift * (own_tokens > 0)).max(axis=2, initial=0),
             np.sqrt(_mean_over(liked, own_tokens) / length.clip(1)),
             5 * _dot(text, profile),
-            likeness[..., 0].numpy(),
-            2 * likeness.amax(dim=2).numpy(),
-            5 * np.sqrt(likeness.square().sum(dim=2).numpy() / (length.clip(max=_TEXTS_COMPARED) + 3)),
+            likeness[..., 0].numpy(force=True),
+            2 * likeness.amax(dim=2).numpy(force=True),
+            5 * np.sqrt(likeness.square().sum(dim=2).numpy(force=True) / (length.clip(max=_TEXTS_COMPARED) + 3)),
         ]
 
     def _against_shown(
@@ -164,4 +164,4 @@ def _mean_over(values: np.ndarray, tokens: np.ndarray) -> np.ndarray:
 
 
 def _dot(text: torch.Tensor, profiles: np.ndarray) -> np.ndarray:
-    return (text @ torch.from_numpy(profiles.astype(np.float32))[..., None]).numpy()
+    return (text @ torch.as_tensor(profiles.astype(np.float32))[..., None]).numpy(force=True)

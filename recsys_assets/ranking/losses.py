@@ -37,14 +37,14 @@ class JointLosses:
         model_rows = take_known(ranker.model_rows, items, UNKNOWN)
         ids = id_vectors(self.network.ids, model_rows)
         semantic, encoded = self._semantic(items) if settings.content else (ids[:, :0], None)
-        table = Vectors(ids * torch.from_numpy(self.rng.random(len(items)) >= settings.id_dropout)[:, None], semantic)
+        table = Vectors(ids * torch.as_tensor(self.rng.random(len(items)) >= settings.id_dropout)[:, None], semantic)
         history, candidates = look_up(table, in_history), look_up(table, in_candidates)
         # At serving time, an item that nobody had engaged with by the last refresh has no ID vector.
         known = take_known(ranker.features.first_engaged, groups.items) < groups.refreshes[:, None]
-        candidates = candidates._replace(ids=candidates.ids * torch.from_numpy(known)[..., None])
+        candidates = candidates._replace(ids=candidates.ids * torch.as_tensor(known)[..., None])
 
         by_features, by_vectors = ranker.forward(groups, history, candidates)
-        labels, weights = (torch.from_numpy(part.astype(np.float32)) for part in (examples.labels, examples.real))
+        labels, weights = (torch.as_tensor(part.astype(np.float32)) for part in (examples.labels, examples.real))
         click = partial(functional.binary_cross_entropy_with_logits, weight=weights / weights.sum(), reduction="sum")
         losses = {}
         if settings.features:
@@ -69,7 +69,7 @@ class JointLosses:
     def _semantic(self, items: np.ndarray) -> tuple[Tensor, Encoded]:
         ranker = self.ranker
         chosen = self.rng.permutation(np.flatnonzero(items != UNKNOWN))[: self.settings.joint_items or None]
-        encoded = self.network.autoencoder(torch.from_numpy(ranker.text[items[chosen]]))
+        encoded = self.network.autoencoder(torch.as_tensor(ranker.text[items[chosen]]))
         self.encoded += len(chosen)
         if self.encoded > _PASSES_BEFORE_REFRESH * len(ranker.text):
             ranker.forget_vectors()

@@ -36,7 +36,7 @@ class Ranker:
     def table(self) -> Vectors:
         """Every item's vectors, after a row of zeros for `UNKNOWN`."""
         ids = id_vectors(self.network.ids, self.model_rows)
-        chunks = torch.from_numpy(self.text).split(_ITEMS_AT_ONCE)
+        chunks = torch.as_tensor(self.text).split(_ITEMS_AT_ONCE)
         content = self.network.settings.content
         semantic = torch.cat([self.network.autoencoder.semantic(chunk) for chunk in chunks]) if content else ids[:, :0]
         return Vectors(functional.pad(ids, (0, 0, 1, 0)), functional.pad(semantic, (0, 0, 1, 0)))
@@ -54,7 +54,7 @@ class Ranker:
         if network.settings.features:
             user = network.tokens(take_known(self.log.user_tokens, groups.users))
             parts = [
-                torch.from_numpy(self.features.of(groups)),
+                torch.as_tensor(self.features.of(groups)),
                 network.tokens(take_known(self.log.catalogue.tokens, groups.items)),
                 network.tokens(groups.tokens),
                 user[:, None].expand(-1, groups.items.shape[1], -1),
@@ -65,7 +65,7 @@ class Ranker:
     @torch.no_grad()
     def parts(self, groups: Groups) -> np.ndarray:
         """[groups, candidates, 2]: the logits' parts before calibration."""
-        return torch.stack(self.forward(groups, *self._vectors(groups)), dim=2).numpy()
+        return torch.stack(self.forward(groups, *self._vectors(groups)), dim=2).numpy(force=True)
 
     def of_groups(self, groups: Groups) -> np.ndarray:
         """[groups, candidates] logits."""
@@ -74,7 +74,7 @@ class Ranker:
     @torch.no_grad()
     def attention(self, groups: Groups) -> np.ndarray:
         """[groups, candidates, history]"""
-        return self.network.attention(*self._vectors(groups), self._present(groups)).numpy()
+        return self.network.attention(*self._vectors(groups), self._present(groups)).numpy(force=True)
 
     def logits(self, rows: Rows) -> np.ndarray:
         logits = np.empty(len(rows.items), np.float32)
@@ -88,7 +88,7 @@ class Ranker:
         return look_up(self.table, self.attended(groups) + 1), look_up(self.table, groups.items + 1)
 
     def _present(self, groups: Groups) -> torch.Tensor:
-        return torch.from_numpy(self.attended(groups) != UNKNOWN)
+        return torch.as_tensor(self.attended(groups) != UNKNOWN)
 
 
 def look_up(table: Vectors, rows: np.ndarray) -> Vectors:

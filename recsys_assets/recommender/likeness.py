@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from recsys_assets.content.text import ItemTexts, encoder_id, load_encoder
+from recsys_assets.content.text import ItemTexts, encode, encoder_id
 from recsys_assets.errors import RecsysError
 from recsys_assets.recommender.stages import Stages
 from recsys_assets.settings.models import TextSettings
@@ -31,13 +31,12 @@ class Likeness:
         if encoder_id(settings) != self.texts.encoder:
             raise RecsysError("The items were embedded by another text.model. Use `recsys run`, and restart a server.")
         with _ENCODING:
-            words = query.encode(errors="replace").decode()
-            vector = load_encoder(settings).encode(words, normalize_embeddings=True, show_progress_bar=False)
-        return np.where(self._with_text, (self.texts.vectors @ np.asarray(vector, np.float32))[self._rows], -np.inf)
+            [vector] = encode([query.encode(errors="replace").decode()], settings)
+        return np.where(self._with_text, (self.texts.vectors @ vector)[self._rows], -np.inf)
 
     @cached_property
     def _tastes(self) -> np.ndarray:
-        vectors = self.stages.retriever.search.vectors.numpy()[:, :-1]  # the last place is popularity
+        vectors = self.stages.retriever.search.vectors.numpy(force=True)[:, :-1]  # the last place is popularity
         vectors = vectors - vectors.mean(axis=0)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 

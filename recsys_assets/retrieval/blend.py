@@ -47,12 +47,12 @@ class _Standard(nn.Module):
 
     def fit(self, sample: np.ndarray) -> None:
         self.centre, self.spread = (
-            torch.from_numpy(sample.mean(axis=0)),
-            torch.from_numpy(sample.std(axis=0).clip(0.05)),
+            torch.as_tensor(sample.mean(axis=0)),
+            torch.as_tensor(sample.std(axis=0).clip(0.05)),
         )
 
     def forward(self, values: np.ndarray) -> Tensor:
-        return (torch.from_numpy(values) - self.centre).div_(self.spread).clamp_(-5, 5)
+        return (torch.as_tensor(values) - self.centre).div_(self.spread).clamp_(-5, 5)
 
 
 class _Member(nn.Module):
@@ -92,12 +92,12 @@ class Blend(nn.Module):
 
     def forward(self, pool: Pool, only: nn.Module | None = None) -> Tensor:
         """Each candidate's log chance of being the next item, among the pool."""
-        signals, users, raw = self.signals(pool.signals), self.users(pool.users), torch.from_numpy(pool.signals)
+        signals, users, raw = self.signals(pool.signals), self.users(pool.users), torch.as_tensor(pool.signals)
         corrections = [member(signals, users) for member in ([only] if only else self.members)]
         scores = raw[..., 0] + torch.stack(corrections).mean(dim=0)
         if self.trend.any():
-            scores = scores + raw @ self.trend * (torch.from_numpy(pool.users[:, :1]) <= self.away_limit)
-        return scores.masked_fill(torch.from_numpy(pool.items == UNKNOWN), -1e9).log_softmax(dim=1)
+            scores = scores + raw @ self.trend * (torch.as_tensor(pool.users[:, :1]) <= self.away_limit)
+        return scores.masked_fill(torch.as_tensor(pool.items == UNKNOWN), -1e9).log_softmax(dim=1)
 
 
 def fit_blend(pool: Pool, cases: Cases, trends: range, seed: int) -> Weights:
@@ -106,7 +106,7 @@ def fit_blend(pool: Pool, cases: Cases, trends: range, seed: int) -> Weights:
     hits = cases.truth.contains(pool.items)
     found = hits.sum(axis=1)
     # A user's hits share one vote, which is smaller when much of their truth is outside the pool.
-    votes = torch.from_numpy(hits * (cases.weights / np.sqrt(found * cases.truth.lengths).clip(1))[:, None]).float()
+    votes = torch.as_tensor(hits * (cases.weights / np.sqrt(found * cases.truth.lengths).clip(1))[:, None]).float()
     useful, returning = rng.permutation(np.flatnonzero(found)), np.flatnonzero(cases.after_cut)
     # A fit on few cases is noisy, and cheap, so several are averaged.
     members = min(_FOLDS, math.ceil(_ENOUGH_CASES / max(len(useful), 1)))
@@ -153,7 +153,7 @@ def _lean_on_trend(blend: Blend, pool: Pool, cases: Cases, trends: range) -> Non
 
     by_trend = {signal: gains(pool.signals[..., signal]) for signal in trends}
     best = max(by_trend, key=lambda signal: by_trend[signal].sum())
-    lead = gains(blend(pool).numpy()) - by_trend[best]
+    lead = gains(blend(pool).numpy(force=True)) - by_trend[best]
     if lead.sum() < 2 * np.linalg.norm(lead):
         blend.trend[best] = 1
         blend.away_limit[0] = float(np.quantile(pool.users[:, 0], _RETURNING))

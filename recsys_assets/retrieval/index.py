@@ -10,6 +10,7 @@ from faiss.contrib.ivf_tools import add_preassigned
 
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.training.layers import long
 
 _BINS, _PRIORITY_RANGE = 250, 25.0  # priorities are log chances
 _SCORES_AT_ONCE = 1 << 24
@@ -17,7 +18,7 @@ _SCORES_AT_ONCE = 1 << 24
 
 class ClusterIndex:
     def __init__(self, vectors: np.ndarray, labels: np.ndarray, clusters: int, eligible: np.ndarray) -> None:
-        self.vectors, self.eligible = vectors, eligible
+        self.vectors, self.eligible = torch.as_tensor(vectors), eligible
         rows = np.flatnonzero(eligible)
         self.sizes = np.bincount(labels[rows], minlength=clusters)
         width = vectors.shape[1]
@@ -60,9 +61,9 @@ class ClusterIndex:
         step = max(1, _SCORES_AT_ONCE // len(allowed))
         for start in range(0, len(users), step):
             rows = np.arange(start, min(start + step, len(users)))
-            barred = torch.from_numpy(np.where(allowed, np.float32(0), -np.inf))
-            scores = torch.addmm(barred, torch.from_numpy(users[rows]), torch.from_numpy(self.vectors).T)
-            items[rows] = best_unseen(scores.numpy(), seen.take(rows), count)
+            barred = torch.as_tensor(np.where(allowed, np.float32(0), -np.inf))
+            scores = torch.addmm(barred, torch.as_tensor(users[rows]), self.vectors.T)
+            items[rows] = best_unseen(scores, seen.take(rows), count)
         return items
 
 
@@ -87,10 +88,11 @@ def _probes(priorities: np.ndarray, sizes: np.ndarray, budget: int) -> np.ndarra
     return np.ascontiguousarray(probes[:, :longest])
 
 
-def best_unseen(scores: np.ndarray, seen: Sequences, count: int) -> np.ndarray:
+def best_unseen(scores: np.ndarray | torch.Tensor, seen: Sequences, count: int) -> np.ndarray:
     """Each row's highest `count` columns that are finite and not seen. Overwrites `scores`."""
-    scores[seen.owners, seen.values] = -np.inf
-    top = torch.from_numpy(scores).topk(min(count, scores.shape[1]))
+    scores = torch.as_tensor(scores)
+    scores[long(seen.owners), long(seen.values)] = -torch.inf
+    top = scores.topk(min(count, scores.shape[1]))
     items = np.full((len(scores), count), UNKNOWN, np.int32)
-    items[:, : top.indices.shape[1]] = top.indices.masked_fill(top.values == -torch.inf, UNKNOWN).numpy()
+    items[:, : top.indices.shape[1]] = top.indices.masked_fill(top.values == -torch.inf, UNKNOWN).numpy(force=True)
     return items

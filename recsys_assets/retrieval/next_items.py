@@ -87,13 +87,13 @@ class NextItems:
         inputs = UserInputs(history, times, counts, self.space.user_tokens[users], waits[:, None])
         item_vectors = self.towers.item_vectors(self.space, rows)
         user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)[:, 0]
-        target_weights = torch.from_numpy(weights)
+        target_weights = torch.as_tensor(weights)
         clusters = functional.log_softmax(self.towers.cluster_logits(user_vectors), dim=1)
-        target_clusters = torch.from_numpy(self.space.clusters[targets].astype(np.int64))
+        target_clusters = torch.as_tensor(self.space.clusters[targets].astype(np.int64))
         return {
             "items": softmax_loss(
-                user_vectors, item_vectors[: len(candidates)], torch.from_numpy(bias),
-                torch.from_numpy(column[targets]), target_weights, torch.from_numpy(excluded),
+                user_vectors, item_vectors[: len(candidates)], torch.as_tensor(bias),
+                torch.as_tensor(column[targets]), target_weights, torch.as_tensor(excluded),
             ),
             "clusters": -(clusters.gather(1, target_clusters) * target_weights).sum(dim=1).mean(),
         }  # fmt: skip

@@ -55,7 +55,7 @@ class Retriever:
         if self.blend is None:
             return self.search.retrieve(queries, k, seen, allowed)
         pool = self.pool(queries, seen, allowed)
-        lists = Lists.best(pool.items, self.blend(pool).numpy(), k)
+        lists = Lists.best(pool.items, self.blend(pool).numpy(force=True), k)
         if k <= _FROM_TOWERS:
             return lists
         # The pool doesn't grow with k, so that a short list is always the start of a longer one.
@@ -74,8 +74,8 @@ class Retriever:
             seen.first_absent(trending, _FROM_TREND),
         ]
         items, votes = self.walk.pool(queries.histories, seen, np.hstack(offered), _FROM_WALK, eligible)
-        scores = torch.from_numpy(search.scores(users, items))
-        chances = scores.clamp(min=-1e9).log_softmax(dim=2).clamp(min=-30).mT.numpy()
+        scores = torch.as_tensor(search.scores(users, items))
+        chances = scores.clamp(min=-1e9).log_softmax(dim=2).clamp(min=-30).mT.numpy(force=True)
         parts = [chances, np.log(votes + _SMALLEST_VOTE), *self.signals.of(queries, items)]
         return Pool(items, np.concatenate(parts, axis=2, dtype=np.float32), self.signals.of_users(queries))
 

@@ -12,6 +12,7 @@ from recsys_assets.retrieval.id_towers import IdTowers
 from recsys_assets.retrieval.index import ClusterIndex
 from recsys_assets.retrieval.space import Space
 from recsys_assets.retrieval.towers import HistoryTowers
+from recsys_assets.training.layers import long
 
 Towers = HistoryTowers | IdTowers
 
@@ -24,14 +25,16 @@ class TowerSearch:
     def __init__(self, towers: Towers, space: Space, log: Log) -> None:
         self.towers, self.space, self.log = towers, space, log
         self.vectors = towers.item_vectors(space, np.arange(len(space)))
-        self.index = ClusterIndex(self.vectors.numpy(), space.clusters, space.interests.shape[1], log.eligible(log.end))
+        self.index = ClusterIndex(
+            self.vectors.numpy(force=True), space.clusters, space.interests.shape[1], log.eligible(log.end)
+        )
         settings = towers.settings
         self.budget = max(settings.search_at_least, round(settings.search_share * self.index.sizes.sum()))
 
     @torch.no_grad()
     def user_vectors(self, queries: Queries, *, also_now: bool = False) -> np.ndarray:
         """[users, 1 or 2, width]: for the next engagement whenever it comes, and for one now, after their time away."""
-        return self.towers.query_vectors(self.space, queries, self.vectors, also_now).numpy()
+        return self.towers.query_vectors(self.space, queries, self.vectors, also_now).numpy(force=True)
 
     @torch.no_grad()
     def nearest(
@@ -45,8 +48,8 @@ class TowerSearch:
 
     def scores(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """[users, vectors, width] against [users, items], as [users, vectors, items]."""
-        vectors = functional.embedding(torch.from_numpy(items.clip(0)), self.vectors)
-        return np.where(items[:, None] == UNKNOWN, -np.inf, (torch.from_numpy(users) @ vectors.mT).numpy())
+        vectors = functional.embedding(torch.as_tensor(items.clip(0)), self.vectors)
+        return np.where(items[:, None] == UNKNOWN, -np.inf, (torch.as_tensor(users) @ vectors.mT).numpy(force=True))
 
     @torch.no_grad()
     def retrieve(self, queries: Queries, k: int, seen: Sequences, allowed: np.ndarray | None = None) -> Lists:
@@ -54,14 +57,13 @@ class TowerSearch:
         items = self.nearest(queries, users[:, 0], seen, k if attention is None else max(k, _REWEIGHED), allowed)
         scores = self.scores(users, items)[:, 0]
         if attention is not None:
-            scores *= np.take_along_axis(attention.numpy(), self.space.clusters[items], axis=1)
+            scores *= np.take_along_axis(attention.numpy(force=True), self.space.clusters[items], axis=1)
         return Lists.best(items, scores, k)
 
     def propose(self, queries: Queries, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw items that the towers favour, from a sample of engagements: the ranker's hard negatives."""
         sample = rng.choice(self.log.histories.values, _PROPOSED_FROM)
         # The sample already follows popularity, which the towers' scores would count again.
-        scores = self.user_vectors(queries)[:, 0] @ self.vectors.numpy()[sample].T - np.log1p(
-            self.space.popularity[sample]
-        )
+        offered = self.vectors[long(sample)].numpy(force=True)
+        scores = self.user_vectors(queries)[:, 0] @ offered.T - np.log1p(self.space.popularity[sample])
         return sample[np.argpartition(-scores - rng.gumbel(size=scores.shape), count, axis=1)[:, :count]]

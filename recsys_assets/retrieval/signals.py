@@ -14,7 +14,7 @@ _HOUR = 3600
 
 class Signals:
     def __init__(self, log: Log, text: np.ndarray) -> None:
-        self.log, self.text = log, torch.from_numpy(text)
+        self.log, self.text = log, torch.as_tensor(text)
         recent = np.stack([log.recent_popularity(share) for share in RECENT_SHARES], axis=1)
         self.trend = recent @ (1 / np.sqrt(RECENT_SHARES)) + log.popularity / (1 + log.popularity.max())
         """Recent engagements, the newest counting most."""
@@ -36,7 +36,7 @@ class Signals:
         around = np.abs(counts[..., [0, 1, 3, 4]] - counts[..., 2:3])
         newer_by = _hours(self.appeared[items] - last[:, None])
 
-        present = torch.from_numpy(history != UNKNOWN)
+        present = torch.as_tensor(history != UNKNOWN)
         likeness = self._texts(items) @ (self._texts(history) * present[..., None]).mT  # [users, candidates, history]
         decay = present * 0.8 ** torch.arange(history.shape[1])
         texts = [
@@ -48,7 +48,7 @@ class Signals:
             self.of_items[items],
             np.log1p(around, dtype=np.float32),
             newer_by[..., None],
-            torch.stack(texts, 2).numpy(),
+            torch.stack(texts, 2).numpy(force=True),
         ]
 
     def of_users(self, queries: Queries) -> np.ndarray:
@@ -65,7 +65,7 @@ class Signals:
         return np.stack(signals, axis=1, dtype=np.float32)
 
     def _texts(self, items: np.ndarray) -> torch.Tensor:
-        return torch.nn.functional.embedding(torch.from_numpy(items.clip(0)), self.text)
+        return torch.nn.functional.embedding(torch.as_tensor(items.clip(0)), self.text)
 
 
 def _hours(seconds: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Three times as fast where the CPU has it, and far slower where it hasn't.
-PRECISION = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+from recsys_assets.training.device import fast_precision
+
 _ROUND_TO = 256  # items; oneDNN compiles a kernel for each new shape
 
 
@@ -19,12 +19,13 @@ class _SoftmaxLoss(torch.autograd.Function):
         context: Any, users: Tensor, items: Tensor, bias: Tensor, targets: Tensor, weights: Tensor, excluded: Tensor
     ) -> Tensor:
         context.count, padding = len(items), -len(items) % _ROUND_TO
-        users, items = users.to(PRECISION), functional.pad(items, (0, 0, 0, padding)).to(PRECISION)
-        logits = functional.linear(users, items, functional.pad(bias, (0, padding), value=-torch.inf).to(PRECISION))
+        precision = fast_precision()
+        users, items = users.to(precision), functional.pad(items, (0, 0, 0, padding)).to(precision)
+        logits = functional.linear(users, items, functional.pad(bias, (0, padding), value=-torch.inf).to(precision))
         logits.view(-1).index_fill_(0, excluded[0] * len(items) + excluded[1], -torch.inf)
-        chances = torch.softmax(logits, dim=1, out=logits)
+        chances = torch.softmax(logits, dim=1, dtype=precision, out=logits)
         loss = -(weights * chances.gather(1, targets).float().clamp(min=1e-30).log()).sum() / len(users)
-        context.save_for_backward(users, items, chances.scatter_add_(1, targets, -weights.to(PRECISION)))
+        context.save_for_backward(users, items, chances.scatter_add_(1, targets, -weights.to(precision)))
         return loss
 
     @staticmethod

@@ -1,8 +1,10 @@
 """What the retriever knows of a log's items and users, including those it was not trained on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from recsys_assets.content.basis import TextBasis
@@ -53,6 +55,10 @@ class Space:
             log.user_tokens,
             model_users,
         )
+
+    @cached_property
+    def text_on_device(self) -> torch.Tensor:
+        return torch.as_tensor(self.text)
 
     def __len__(self) -> int:
         return len(self.model_rows)

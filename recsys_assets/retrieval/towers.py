@@ -62,7 +62,7 @@ class HistoryTowers(nn.Module):
 
     def item_vectors(self, space: Space, rows: np.ndarray) -> Tensor:
         """[items, width]"""
-        counts = torch.from_numpy(space.popularity[rows].astype(np.float32))
+        counts = torch.as_tensor(space.popularity[rows].astype(np.float32))
         # Adam moves a rare item's ID vector as fast as any other, on little evidence, so it counts for less.
         trust = counts / (counts + _EVENTS_FOR_HALF_TRUST)
         if self.training:
@@ -70,7 +70,7 @@ class HistoryTowers(nn.Module):
         vectors = (
             id_vectors(self.ids, space.model_rows[rows]) * trust[:, None]
             + functional.embedding(long(space.clusters[rows]), self.clusters)
-            + self.text(torch.from_numpy(space.text[rows]))
+            + self.text(space.text_on_device.index_select(0, long(rows)))
             + self.tokens(space.tokens[rows])
         )
         return torch.cat([vectors, counts.log1p()[:, None]], dim=1)
@@ -79,7 +79,7 @@ class HistoryTowers(nn.Module):
         """[users, waits, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
         present, ages = users.items != UNKNOWN, _bucket(users.times[:, :1] - users.times)
         logits = self.by_place[: ages.shape[1]] + functional.embedding(long(ages), self.by_age)
-        mask = torch.from_numpy(present)[:, None]
+        mask = torch.as_tensor(present)[:, None]
         weights = logits.mT.masked_fill(~mask, -1e4).softmax(dim=2) * mask  # [users, decays, history]
         places = users.items.clip(0) if column is None else take_known(column, users.items)
         pooled = (weights @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
@@ -110,7 +110,7 @@ class HistoryTowers(nn.Module):
 
     def priorities(self, space: Space, queries: Queries, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """A cluster is worth searching by its chance for each item searched."""
-        return self.cluster_logits(torch.from_numpy(users)).numpy() - np.log(sizes.clip(1), dtype=np.float32)
+        return self.cluster_logits(torch.as_tensor(users)).numpy(force=True) - np.log(sizes.clip(1), dtype=np.float32)
 
     def cluster_logits(self, user_vectors: Tensor) -> Tensor:
         """Which cluster the next item is in. The head follows the towers and doesn't steer them."""
@@ -120,7 +120,7 @@ class HistoryTowers(nn.Module):
         """The PageRank weights of the history, the newest items counting most, as one vector."""
         of_items = space.interests
         weights = _history_interests(items, of_items.indptr, of_items.indices, of_items.data, of_items.shape[1])
-        return torch.from_numpy(weights) @ self.interests
+        return torch.as_tensor(weights) @ self.interests
 
 
 @numba.njit(cache=True, nogil=True)

@@ -9,12 +9,12 @@ from recsys_assets.dataset.vocabulary import UNKNOWN
 
 
 def long(array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array.astype(np.int64))
+    return torch.as_tensor(array.astype(np.int64))
 
 
 def id_vectors(table: Tensor, rows: np.ndarray) -> Tensor:
     """Zeros for an `UNKNOWN` row: something that training never saw."""
-    return functional.embedding(long(rows.clip(0)), table) * torch.from_numpy(rows != UNKNOWN)[..., None]
+    return functional.embedding(long(rows.clip(0)), table) * torch.as_tensor(rows != UNKNOWN)[..., None]
 
 
 class TokenBag(nn.Module):
@@ -29,5 +29,5 @@ class TokenBag(nn.Module):
         present = tokens > 0
         counts = present.sum(axis=-1).ravel()
         sums = functional.embedding_bag(long(tokens[present]), self.table, long(np.cumsum(counts) - counts), mode="sum")
-        scaled = sums / torch.from_numpy(np.sqrt(counts.clip(1), dtype=np.float32))[:, None]
+        scaled = sums / torch.as_tensor(np.sqrt(counts.clip(1), dtype=np.float32))[:, None]
         return scaled.unflatten(0, tokens.shape[:-1])

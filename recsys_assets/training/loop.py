@@ -3,8 +3,8 @@
 import copy
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -14,10 +14,14 @@ from torch import Tensor, nn
 from recsys_assets import progress
 from recsys_assets.errors import RecsysError
 from recsys_assets.settings.section import Schedule
+from recsys_assets.training.device import mixed_precision
+from recsys_assets.training.optimizer import AdamW, Average
 
 Batch = TypeVar("Batch")
 Curve = list[dict[str, float]]
 """One entry an epoch: the mean of each loss, `seconds` so far, and `validation` if there was any."""
+
+_STEPS_BETWEEN_CHECKS = 64  # reading a loss makes the CPU wait for a GPU
 
 
 def seeded(seed: int) -> np.random.Generator:
@@ -45,23 +49,27 @@ def train(
     `name` is the settings section of the schedule.
     """
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
-    average = _Average(parameters, schedule.averaging)
+    optimizer, average = AdamW(parameters, schedule), Average(parameters, schedule.averaging)
     curve: Curve = []
     best, started = network.state_dict(), time.perf_counter()
     for epoch in progress.track(range(schedule.epochs), f"{name}: epochs"):
         network.train()
-        history = defaultdict(list)
-        for batch in average.following(progress.track(batches(), f"{name}: epoch {epoch + 1}")):
-            parts = losses(batch)
-            for part, loss in parts.items():
-                history[part].append(_finite(loss.item(), name, epoch))
-            optimizer.zero_grad()
-            torch.stack(list(parts.values())).sum().backward()
+        totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
+        counts: Counter[str] = Counter()
+        for step, batch in enumerate(average.following(progress.track(batches(), f"{name}: epoch {epoch + 1}"))):
+            with mixed_precision():
+                parts = losses(batch)
+            total = torch.stack(list(parts.values())).sum()
+            if step % _STEPS_BETWEEN_CHECKS == 0:
+                _finite(total.item(), name, epoch)
+            total.backward()
             optimizer.step()
+            counts.update(parts.keys())
+            for part, loss in parts.items():
+                totals[part] += loss.detach()
         network.eval()
         average.swap()
-        curve.append({part: float(np.mean(values)) for part, values in history.items()})
+        curve.append({part: _finite(totals[part].item() / count, name, epoch) for part, count in counts.items()})
         _finite(sum(parameter.sum().item() for parameter in parameters), name, epoch)
         if validate:
             curve[-1]["validation"] = validate()
@@ -90,31 +98,3 @@ def _finite(value: float, name: str, epoch: int) -> float:
             f"Lower {name}.learning_rate."
         )
     return value
-
-
-class _Average:
-    """A moving average of the weights. It gives what a decaying step size would, whenever training stops."""
-
-    EVERY = 4  # steps between updates; each costs a pass over all weights
-
-    def __init__(self, parameters: list[nn.Parameter], epochs: float) -> None:
-        self.parameters = parameters if epochs else []
-        self.means = [parameter.detach().clone() for parameter in self.parameters]
-        self.epochs = epochs
-        self.updates = 0
-        self.span = math.inf  # in updates; known once the first epoch has been counted
-
-    def following(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        before = self.updates
-        for step, batch in enumerate(batches):
-            yield batch
-            if step % self.EVERY == 0:
-                self.updates += 1
-                span = max(1, min(self.span, self.updates / 4))
-                for mean, parameter in zip(self.means, self.parameters, strict=True):
-                    mean.lerp_(parameter.detach(), 1 / span)
-        self.span = self.epochs * (self.updates - before)
-
-    def swap(self) -> None:
-        for index, parameter in enumerate(self.parameters):
-            parameter.data, self.means[index] = self.means[index], parameter.data

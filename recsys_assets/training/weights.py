@@ -14,7 +14,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def weights_of(network: nn.Module) -> Weights:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+    return {name: tensor.numpy(force=True).copy() for name, tensor in network.state_dict().items()}
 
 
 def restore(network: Network, weights: Weights, moved: Mapping[str, np.ndarray] | None = None) -> Network:
@@ -23,7 +23,7 @@ def restore(network: Network, weights: Weights, moved: Mapping[str, np.ndarray] 
     `moved` is for tables whose vocabulary has changed: by weight name, each new row's old row.
     An `UNKNOWN` row keeps the value that `network` has for it.
     """
-    state = {name: torch.from_numpy(array) for name, array in weights.items()}
+    state = {name: torch.as_tensor(array) for name, array in weights.items()}
     for name, old_rows in (moved or {}).items():
         table, kept = network.state_dict()[name].clone(), np.flatnonzero(old_rows != UNKNOWN)
         table[kept] = state[name][old_rows[kept].astype(np.int64)]
