@@ -21,13 +21,14 @@ from torch_rechub.models.ranking import DIN
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Dataset, whole
-from recsys_assets.ranking.examples import Shown
+from recsys_assets.ranking.examples import Describe, Examples, Shown, in_batches
 from recsys_assets.ranking.features import Reference
 from recsys_assets.ranking.groups import Groups
 from recsys_assets.ranking.losses import JointLosses
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.ranking.network import PcrCa
 from recsys_assets.ranking.ranker import Ranker
+from recsys_assets.settings.models import RankingSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.settings.simulation import SimulationSettings
 from recsys_assets.training.loop import seeded, train
@@ -50,9 +51,14 @@ def flat(groups: Groups, real: np.ndarray) -> dict[str, torch.Tensor]:
     columns = {
         "user": groups.users[rows],
         "item": groups.items[real] + 1,
-        "history": groups.history[rows, :HISTORY] + 1,
+        "history": groups.recent(HISTORY)[0][rows] + 1,
     }
     return {name: torch.from_numpy(values.astype(np.int64)) for name, values in columns.items()}
+
+
+def epoch(dataset: Dataset, describe: Describe, settings: RankingSettings) -> Callable[[], Iterator[Examples]]:
+    source = Shown(dataset, None, settings, rng := seeded(0))
+    return lambda: in_batches(source.pools(), describe, source.groups_in_a_step, HISTORY, rng)
 
 
 def candidate_groups(log: Log) -> Iterator[Groups]:
@@ -91,8 +97,8 @@ def main() -> None:
                 ranking, codebook.settings, codebook.text_width, log.items, Reference.of(log, text), 0, True
             )
             ranker = Ranker(model, PcrCa(len(log.items), codebook.network(), ranking), log, text)
-            epoch = Shown(dataset, None, ranking, rng).epoch
-            train(ranker.network, ranking, name="ranking", batches=epoch, losses=JointLosses(ranker, rng))
+            batches = epoch(dataset, ranker.describe, ranking)
+            train(ranker.network, ranking, name="ranking", batches=batches, losses=JointLosses(ranker, rng))
             report(name, dataset, started, ranker.of_groups)
 
         started, dataset = time.perf_counter(), whole(read_warehouse(warehouse))
@@ -104,7 +110,7 @@ def main() -> None:
                 "click": torch.nn.functional.binary_cross_entropy(network(flat(examples.groups, examples.real)), labels)
             }
 
-        train(network, ranking, name="ranking", batches=Shown(dataset, None, ranking, seeded(0)).epoch, losses=losses)
+        train(network, ranking, name="ranking", batches=epoch(dataset, lambda _: None, ranking), losses=losses)
         report("DIN, IDs only", dataset, started, lambda groups: network(flat(groups, groups.items >= 0)))
 
 

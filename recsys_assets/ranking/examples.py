@@ -1,13 +1,14 @@
 """Labelled groups to learn from: real impressions, or else engagements among sampled items.
 
-Either source gives an `epoch` of training batches, and batches to be `checked` against. With a time `since`, an
-epoch has the rows from then on, and a few times as many older ones.
+Either source gives pools of groups: an epoch's, and some to be `checked` against. With a time `since`, an epoch has
+the rows from then on, and a few times as many older ones.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from recsys_assets.dataset.log import NO_TIME, Queries
 from recsys_assets.dataset.sequences import Sequences, ranges
@@ -15,17 +16,20 @@ from recsys_assets.dataset.splits import Cases, Dataset
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows, like_lengths
 from recsys_assets.settings.models import RankingSettings
+from recsys_assets.training.layers import long
 from recsys_assets.training.loop import shuffled_batches
 
 Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 """Draws [queries, n] items that retrieval would offer."""
+Describe = Callable[[Groups], Tensor | None]
+"""Gives the groups' features."""
 
 _FEWEST_STEPS = 400
 _FEWEST_GROUPS = 24
 _REPLAY = 1.0
-_BLOCKS_AT_ONCE = 8
+_BLOCKS_AT_ONCE = 4
 _GROUPS_CHECKED = 8192
-_GROUPS_AT_ONCE = 128
+_SHOWN_IN_A_POOL, _SAMPLED_IN_A_POOL = 65_536, 2048  # groups
 _POSITIVES, _POPULAR, _UNIFORM, _PROPOSED = 4, 9, 1, 2
 _NEAR_IN_TIME = 0.02  # as a share of all engagements
 
@@ -35,6 +39,22 @@ class Examples:
     groups: Groups
     labels: np.ndarray  # bool [groups, candidates]
     real: np.ndarray  # bool [groups, candidates]; false for padding
+    features: Tensor | None = None
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """Some groups, no wider than they need to be."""
+        width = self.real.shape[1] - int(self.real[rows].any(axis=0)[::-1].argmax())
+        features = None if self.features is None else self.features[:, :width].index_select(0, long(rows))
+        return Examples(self.groups.take(rows, width), self.labels[rows, :width], self.real[rows, :width], features)
+
+
+def in_batches(
+    pools: Iterable[Examples], describe: Describe, size: int, history: int, rng: np.random.Generator
+) -> Iterator[Examples]:
+    """Features are far cheaper for a whole pool in order, so they are found before it is shuffled."""
+    for pool in pools:
+        described = replace(pool, features=describe(pool.groups))
+        yield from map(described.take, like_lengths(pool.groups.lengths.clip(max=history), size, rng))
 
 
 class Shown:
@@ -43,29 +63,27 @@ class Shown:
     def __init__(
         self, dataset: Dataset, since: int | None, settings: RankingSettings, rng: np.random.Generator
     ) -> None:
-        self.log, self.settings, self.rng = dataset.log, settings, rng
+        self.log, self.rng = dataset.log, rng
+        self.groups_in_a_step = _groups_in_a_step(len(self.log.impressions) // GROUP_SIZE, settings)
         self.since, self.until = NO_TIME if since is None else since, dataset.validation_start
         # A live dataset has no validation stretch. Its newest rows still tell the click rate.
         first_checked, wanted = self.until if len(dataset.validation) else self.since, _GROUPS_CHECKED
         self.checked: list[Examples] = []
         for rows, clicked in self._shards():
             chosen = rng.permutation(np.flatnonzero(rows.last_times >= first_checked))[:wanted]
-            batches = like_lengths(rows.lengths[chosen], _GROUPS_AT_ONCE, rng)
-            self.checked += [_examples(rows, clicked, chosen[batch]) for batch in batches]
+            self.checked += _pools(rows, clicked, chosen)
             if not (wanted := wanted - len(chosen)):
                 break
 
-    def epoch(self) -> Iterator[Examples]:
-        whole = len(self.log.impressions) // GROUP_SIZE
+    def pools(self) -> Iterator[Examples]:
         for rows, clicked in self._shards():
             fresh = np.flatnonzero((rows.last_times >= self.since) & (rows.last_times < self.until))
             old = self.rng.permutation(np.flatnonzero(rows.last_times < self.since))
             chosen = np.concatenate([fresh, old[: max(round(_REPLAY * len(fresh)), _FEWEST_GROUPS)]])
-            for batch in _steps(rows.lengths[chosen], whole, self.settings, self.rng):
-                examples = _examples(rows, clicked, chosen[batch])
-                tokens = examples.groups.tokens
-                kept = self.rng.random((len(batch), 1, tokens.shape[2])) < 0.5  # a request may come without features
-                yield replace(examples, groups=replace(examples.groups, tokens=tokens * kept))
+            for pool in _pools(rows, clicked, chosen):
+                tokens = pool.groups.tokens
+                kept = self.rng.random((len(tokens), 1, tokens.shape[2])) < 0.5  # a request may come without features
+                yield replace(pool, groups=replace(pool.groups, tokens=tokens * kept))
 
     def _shards(self) -> Iterator[tuple[Rows, np.ndarray]]:
         impressions = self.log.impressions
@@ -77,9 +95,10 @@ class Shown:
             yield rows, impressions.clicked[places]
 
 
-def _examples(rows: Rows, clicked: np.ndarray, chosen: np.ndarray) -> Examples:
-    groups, places = rows.take(chosen)
-    return Examples(groups, take_known(clicked, places), places != UNKNOWN)
+def _pools(rows: Rows, clicked: np.ndarray, chosen: np.ndarray) -> Iterator[Examples]:
+    for part in _even_parts(np.sort(chosen), _SHOWN_IN_A_POOL):
+        groups, places = rows.take(part)
+        yield Examples(groups, take_known(clicked, places), places != UNKNOWN)
 
 
 class Sampled:
@@ -88,36 +107,36 @@ class Sampled:
     def __init__(
         self, dataset: Dataset, since: int | None, propose: Propose, settings: RankingSettings, rng: np.random.Generator
     ) -> None:
-        self.log, self.propose, self.settings, self.rng = dataset.training, propose, settings, rng
+        self.log, self.propose, self.rng = dataset.training, propose, rng
         histories = self.log.histories
         self.owners = histories.owners
         order = np.argsort(histories.times, kind="stable")
         self.by_time, self.times = histories.values[order], histories.times[order]
         draws = histories.lengths[self.owners] ** -0.25
         draws[histories.offsets[:-1][histories.lengths > 0]] *= 0.05  # an empty history says little
-        self.whole = max(1, min(len(draws) // _POSITIVES, settings.sampled_rows // GROUP_SIZE))
-        draws *= self.whole / draws.sum()
+        whole = max(1, min(len(draws) // _POSITIVES, settings.sampled_rows // GROUP_SIZE))
+        self.groups_in_a_step = _groups_in_a_step(whole, settings)
+        draws *= whole / draws.sum()
         if since is not None:
             fresh = histories.times >= since
             draws *= np.where(fresh, 1, _REPLAY * max(fresh.mean(), 0.001))
         self.count, self.chances = max(_FEWEST_GROUPS, round(draws.sum())), draws / draws.sum()
         self.checked = list(self.of_cases(dataset.validation))
 
-    def epoch(self) -> Iterator[Examples]:
+    def pools(self) -> Iterator[Examples]:
         histories = self.log.histories
-        places = self.rng.choice(len(self.owners), self.count, p=self.chances)
-        lengths = places - histories.offsets[self.owners[places]]
-        for batch in _steps(lengths, self.whole, self.settings, self.rng):
-            users, ends = self.owners[places[batch]], places[batch]
-            past = ranges(ends - lengths[batch], lengths[batch])
-            given = Sequences.of_lengths(lengths[batch], histories.values[past], histories.times[past])
+        for ends in _even_parts(self.rng.choice(len(self.owners), self.count, p=self.chances), _SAMPLED_IN_A_POOL):
+            users = self.owners[ends]
+            lengths = ends - histories.offsets[users]
+            past = ranges(ends - lengths, lengths)
+            given = Sequences.of_lengths(lengths, histories.values[past], histories.times[past])
             ahead = ends[:, None] + np.arange(_POSITIVES)
             ahead[ahead >= histories.offsets[users + 1, None]] = UNKNOWN
             queries = Queries(given, users, histories.times[ends])
             yield self._among_negatives(queries, take_known(histories.values, ahead, UNKNOWN), histories.take(users))
 
     def of_cases(self, cases: Cases) -> Iterator[Examples]:
-        for rows in cases.queries.batches(_GROUPS_AT_ONCE):
+        for rows in cases.queries.batches(_SAMPLED_IN_A_POOL):
             part = cases.take(rows)
             positives = part.truth.recent(np.arange(len(part)), part.truth.lengths.clip(max=_POSITIVES), _POSITIVES)[0]
             queries = replace(part.queries, now=part.truth.first_times(0))
@@ -135,7 +154,10 @@ class Sampled:
         return Examples(Groups.of_queries(self.log, queries, items), labels, items != UNKNOWN)
 
 
-def _steps(lengths: np.ndarray, whole: int, settings: RankingSettings, rng: np.random.Generator) -> list[np.ndarray]:
+def _groups_in_a_step(whole: int, settings: RankingSettings) -> int:
     """A log with few groups in a `whole` epoch gets smaller steps, or it would hardly be trained."""
-    size = min(max(whole // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
-    return like_lengths(lengths.clip(max=settings.history), size, rng)
+    return min(max(whole // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
+
+
+def _even_parts(values: np.ndarray, most: int) -> list[np.ndarray]:
+    return np.array_split(values, -(-len(values) // most)) if len(values) else []

@@ -9,7 +9,7 @@ from recsys_assets.content.codebook import Codebook
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.ranking.calibration import calibrate
-from recsys_assets.ranking.examples import Examples, Propose, Sampled, Shown
+from recsys_assets.ranking.examples import Examples, Propose, Sampled, Shown, in_batches
 from recsys_assets.ranking.features import Reference
 from recsys_assets.ranking.losses import JointLosses
 from recsys_assets.ranking.model import PcrCaModel
@@ -20,6 +20,7 @@ from recsys_assets.training.loop import best_epoch, seeded, train
 from recsys_assets.training.weights import restore, weights_of
 
 _FEWEST_OF_EACH_LABEL = 20
+_GROUPS_CHECKED_AT_ONCE = 128
 
 
 def fit_pcr_ca(
@@ -54,26 +55,27 @@ def fit_pcr_ca(
     since = start.trained_through if start else None
     source = Shown(dataset, since, settings, rng) if on_impressions else Sampled(dataset, since, propose, settings, rng)
     ranker = Ranker(model, network, source.log, text)
+    checked = list(in_batches(source.checked, ranker.describe, _GROUPS_CHECKED_AT_ONCE, settings.history, rng))
 
     def validate() -> float:
-        labels, parts = _answers(ranker, source.checked)
+        labels, parts = _answers(ranker, checked)
         return float(np.nan_to_num(metrics.auc(labels, calibrate(labels, parts).logits(parts)), nan=0.5))
 
     curve = train(
         network,
         settings.continuing(start.passes) if start else settings,
         name="ranking",
-        batches=source.epoch,
+        batches=lambda: in_batches(source.pools(), ranker.describe, source.groups_in_a_step, settings.history, rng),
         losses=JointLosses(ranker, rng),
         validate=None if start else validate,
     )
     model = replace(
         model, weights=weights_of(network), curve=curve, passes=start.passes if start else best_epoch(curve)
     )
-    if not source.checked:
+    if not checked:
         return model
     slopes = None if len(dataset.validation) else model.calibration
-    return replace(model, calibration=calibrate(*_answers(ranker, source.checked), slopes))
+    return replace(model, calibration=calibrate(*_answers(ranker, checked), slopes))
 
 
 def _has_impressions(dataset: Dataset) -> bool:
@@ -87,4 +89,6 @@ def _has_impressions(dataset: Dataset) -> bool:
 def _answers(ranker: Ranker, checked: list[Examples]) -> tuple[np.ndarray, np.ndarray]:
     ranker.forget_vectors()
     labels = np.concatenate([examples.labels[examples.real] for examples in checked])
-    return labels, np.concatenate([ranker.parts(examples.groups)[examples.real] for examples in checked])
+    return labels, np.concatenate(
+        [ranker.parts(examples.groups, examples.features)[examples.real] for examples in checked]
+    )

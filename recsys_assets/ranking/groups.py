@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_assets.dataset.log import NO_TIME, Log, Queries
-from recsys_assets.dataset.sequences import ranges
+from recsys_assets.dataset.sequences import Sequences, ranges
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 
 GROUP_SIZE = 16
-LONGEST_HISTORY = 300
-"""Features read this many of a user's items, and attention the newest of those."""
 _BATCHES_SORTED_TOGETHER = 32
 
 
@@ -18,9 +16,9 @@ _BATCHES_SORTED_TOGETHER = 32
 class Groups:
     users: np.ndarray  # [groups]
     refreshes: np.ndarray  # [groups]: counters hold only what came before
-    lengths: np.ndarray  # [groups]: of the whole history
-    history: np.ndarray  # [groups, history], newest first, UNKNOWN past the end
-    history_times: np.ndarray
+    histories: Sequences
+    owners: np.ndarray  # [groups]: rows in `histories`
+    lengths: np.ndarray  # [groups]: how much of that row is the group's history
     items: np.ndarray  # [groups, candidates]; an UNKNOWN item is scored as one with no id, text or counts
     times: np.ndarray  # [groups, candidates]
     tokens: np.ndarray  # [groups, candidates, n]: request features
@@ -29,9 +27,23 @@ class Groups:
     def of_queries(cls, log: Log, queries: Queries, items: np.ndarray) -> "Groups":
         times = np.broadcast_to(queries.now[:, None], items.shape)
         return cls(
-            queries.users, log.last_refresh(queries.now), queries.histories.lengths, *queries.recent(LONGEST_HISTORY),
-            items, times, np.zeros((*items.shape, 0), np.int16),
+            queries.users, log.last_refresh(queries.now), queries.histories, np.arange(len(queries)),
+            queries.histories.lengths, items, times, np.zeros((*items.shape, 0), np.int16),
         )  # fmt: skip
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: np.ndarray | slice, width: int | None = None) -> "Groups":
+        """Some groups, with their first `width` candidates."""
+        return Groups(
+            self.users[rows], self.refreshes[rows], self.histories, self.owners[rows], self.lengths[rows],
+            self.items[rows, :width], self.times[rows, :width], self.tokens[rows, :width],
+        )  # fmt: skip
+
+    def recent(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """The histories' items and times, each [groups, history]: newest first, and `UNKNOWN` past the end."""
+        return self.histories.recent(self.owners, self.lengths, length)
 
 
 class Rows:
@@ -60,7 +72,7 @@ class Rows:
         users, refreshes, lengths = self.users[groups], self.refreshes[groups], self.lengths[groups]
         times = np.maximum(take_known(self.times, places, NO_TIME), refreshes[:, None])
         return Groups(
-            users, refreshes, lengths, *self.log.histories.recent(users, lengths, LONGEST_HISTORY),
+            users, refreshes, self.log.histories, users, lengths,
             take_known(self.items, places, UNKNOWN), times, take_known(self.tokens, places),
         ), places  # fmt: skip
 
@@ -69,4 +81,5 @@ def like_lengths(lengths: np.ndarray, size: int, rng: np.random.Generator) -> li
     """Shuffled batches of positions, each of similar history lengths, which need little padding."""
     order = rng.permutation(len(lengths))
     order = order[np.lexsort((lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)))]
-    return [order[start : start + size] for start in rng.permutation(np.arange(0, len(order), size))]
+    batches = np.array_split(order, -(-len(order) // size))
+    return [batches[number] for number in rng.permutation(len(batches))]

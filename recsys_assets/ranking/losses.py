@@ -20,30 +20,32 @@ _PASSES_BEFORE_REFRESH = 8  # of the catalogue's size in items encoded
 
 
 class JointLosses:
-    """Each distinct item of a batch is looked up once. Only a sample of them goes through the codebook, which
-    would otherwise take most of a step; the rest keep the vectors that they last had."""
+    """Each distinct item of a batch is looked up once. Only a sample of them goes through the codebook, and only
+    every few steps, or it would take most of the time; the rest keep the vectors that they last had."""
 
     def __init__(self, ranker: Ranker, rng: np.random.Generator) -> None:
         self.ranker, self.rng = ranker, rng
         self.network, self.settings = ranker.network, ranker.network.settings
         self.has_text = np.asarray(ranker.text.any(axis=1))
-        self.encoded = 0
+        self.first_engaged = ranker.log.by_item.first_times(ranker.log.end)
+        self.encoded = self.steps = 0
 
     def __call__(self, examples: Examples) -> dict[str, Tensor]:
         ranker, settings, groups = self.ranker, self.settings, examples.groups
-        attended = ranker.attended(groups)
+        attended, times = groups.recent(settings.history)
         items, places = np.unique(np.hstack([attended, groups.items]), return_inverse=True)
         in_history, in_candidates = np.hsplit(places, [attended.shape[1]])
         model_rows = take_known(ranker.model_rows, items, UNKNOWN)
         ids = id_vectors(self.network.ids, model_rows)
-        semantic, encoded = self._semantic(items) if settings.content else (ids[:, :0], None)
+        semantic, encoded = self._semantic(items)
         table = Vectors(ids * torch.as_tensor(self.rng.random(len(items)) >= settings.id_dropout)[:, None], semantic)
         history, candidates = look_up(table, in_history), look_up(table, in_candidates)
         # At serving time, an item that nobody had engaged with by the last refresh has no ID vector.
-        known = take_known(ranker.features.first_engaged, groups.items) < groups.refreshes[:, None]
+        known = take_known(self.first_engaged, groups.items) < groups.refreshes[:, None]
         candidates = candidates._replace(ids=candidates.ids * torch.as_tensor(known)[..., None])
 
-        by_features, by_vectors = ranker.forward(groups, history, candidates)
+        present = torch.as_tensor(attended != UNKNOWN)
+        by_features, by_vectors = ranker.forward(groups, examples.features, history, candidates, present)
         labels, weights = (torch.as_tensor(part.astype(np.float32)) for part in (examples.labels, examples.real))
         click = partial(functional.binary_cross_entropy_with_logits, weight=weights / weights.sum(), reduction="sum")
         losses = {}
@@ -59,17 +61,19 @@ class JointLosses:
         if encoded and settings.alignment_weight:
             usable = (model_rows != UNKNOWN) & take_known(self.has_text, items)
             aligned = Vectors(ids, self.network.to_ids(semantic))
-            near = -np.diff(groups.history_times[:, : attended.shape[1]]) <= settings.alignment_hours * 3600
+            near = -np.diff(times) <= settings.alignment_hours * 3600
             losses["alignment"] = settings.alignment_weight * (
                 item_alignment(aligned, usable, in_history, near, settings.temperature, self.rng)
                 + user_alignment(aligned, usable, in_history, groups.users, settings.temperature)
             )
         return losses
 
-    def _semantic(self, items: np.ndarray) -> tuple[Tensor, Encoded]:
-        ranker = self.ranker
+    def _semantic(self, items: np.ndarray) -> tuple[Tensor, Encoded | None]:
+        ranker, self.steps = self.ranker, self.steps + 1
+        if not self.settings.content or (self.steps - 1) % self.settings.joint_every:
+            return ranker.table.semantic.index_select(0, long(items + 1)), None
         chosen = self.rng.permutation(np.flatnonzero(items != UNKNOWN))[: self.settings.joint_items or None]
-        encoded = self.network.autoencoder(torch.as_tensor(ranker.text[items[chosen]]))
+        encoded = self.network.autoencoder(ranker.text_on_device.index_select(0, long(items[chosen])))
         self.encoded += len(chosen)
         if self.encoded > _PASSES_BEFORE_REFRESH * len(ranker.text):
             ranker.forget_vectors()

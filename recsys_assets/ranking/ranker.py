@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from recsys_assets import progress
@@ -11,12 +12,12 @@ from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.ranking.attention import Vectors
 from recsys_assets.ranking.features import Features
-from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows
+from recsys_assets.ranking.groups import Groups, Rows
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.ranking.network import PcrCa, Prediction
 from recsys_assets.training.layers import id_vectors, long
 
-_ROWS_AT_ONCE = 2048
+_GROUPS_AT_ONCE, _GROUPS_DESCRIBED_AT_ONCE = 128, 8192
 _ITEMS_AT_ONCE = 16_384
 
 
@@ -29,14 +30,18 @@ class Ranker:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.log, self.model.reference, self.text * self.model.settings.text_features)
+        return Features(self.log, self.model.reference, self.text if self.model.settings.text_features else None)
+
+    @cached_property
+    def text_on_device(self) -> Tensor:
+        return torch.as_tensor(self.text)
 
     @cached_property
     @torch.no_grad()
     def table(self) -> Vectors:
         """Every item's vectors, after a row of zeros for `UNKNOWN`."""
         ids = id_vectors(self.network.ids, self.model_rows)
-        chunks = torch.as_tensor(self.text).split(_ITEMS_AT_ONCE)
+        chunks = self.text_on_device.split(_ITEMS_AT_ONCE)
         content = self.network.settings.content
         semantic = torch.cat([self.network.autoencoder.semantic(chunk) for chunk in chunks]) if content else ids[:, :0]
         return Vectors(functional.pad(ids, (0, 0, 1, 0)), functional.pad(semantic, (0, 0, 1, 0)))
@@ -45,50 +50,57 @@ class Ranker:
         """Call it when the network has been trained further."""
         vars(self).pop("table", None)
 
-    def attended(self, groups: Groups) -> np.ndarray:
-        """The part of the histories that attention reads."""
-        return groups.history[:, : self.model.settings.history]
+    def describe(self, groups: Groups) -> Tensor | None:
+        return torch.as_tensor(self.features.of(groups)) if self.network.settings.features else None
 
-    def forward(self, groups: Groups, history: Vectors, candidates: Vectors) -> Prediction:
+    def forward(
+        self, groups: Groups, features: Tensor | None, history: Vectors, candidates: Vectors, present: Tensor
+    ) -> Prediction:
         network, extras = self.network, None
-        if network.settings.features:
+        if features is not None:
             user = network.tokens(take_known(self.log.user_tokens, groups.users))
             parts = [
-                torch.as_tensor(self.features.of(groups)),
+                features,
                 network.tokens(take_known(self.log.catalogue.tokens, groups.items)),
                 network.tokens(groups.tokens),
                 user[:, None].expand(-1, groups.items.shape[1], -1),
             ]
             extras = torch.cat(parts, dim=2)
-        return network(history, candidates, self._present(groups), extras)
+        return network(history, candidates, present, extras)
 
     @torch.no_grad()
-    def parts(self, groups: Groups) -> np.ndarray:
+    def parts(self, groups: Groups, features: Tensor | None) -> np.ndarray:
         """[groups, candidates, 2]: the logits' parts before calibration."""
-        return torch.stack(self.forward(groups, *self._vectors(groups)), dim=2).numpy(force=True)
+        return torch.stack(self.forward(groups, features, *self._vectors(groups)), dim=2).numpy(force=True)
 
     def of_groups(self, groups: Groups) -> np.ndarray:
         """[groups, candidates] logits."""
-        return self.model.calibration.logits(self.parts(groups))
+        return self.model.calibration.logits(self.parts(groups, self.describe(groups)))
 
     @torch.no_grad()
-    def attention(self, groups: Groups) -> np.ndarray:
-        """[groups, candidates, history]"""
-        return self.network.attention(*self._vectors(groups), self._present(groups)).numpy(force=True)
+    def most_attended(self, groups: Groups) -> np.ndarray:
+        """For each candidate, the history item with its highest attention weight."""
+        places = self.network.attention(*self._vectors(groups)).argmax(dim=2).numpy(force=True)
+        return np.take_along_axis(groups.recent(self.model.settings.history)[0], places, axis=1)
 
     def logits(self, rows: Rows) -> np.ndarray:
         logits = np.empty(len(rows.items), np.float32)
-        order, step = np.argsort(rows.lengths, kind="stable"), _ROWS_AT_ONCE // GROUP_SIZE
-        for start in progress.track(range(0, len(order), step), "scoring"):
-            groups, places = rows.take(order[start : start + step])
-            logits[places[places != UNKNOWN]] = self.of_groups(groups)[places != UNKNOWN]
+        for start in progress.track(range(0, len(rows), _GROUPS_DESCRIBED_AT_ONCE), "scoring"):
+            groups, places = rows.take(np.arange(start, min(start + _GROUPS_DESCRIBED_AT_ONCE, len(rows))))
+            features, order = self.describe(groups), np.argsort(groups.lengths, kind="stable")
+            for batch in np.array_split(order, -(-len(order) // _GROUPS_AT_ONCE)):
+                parts = self.parts(groups.take(batch), None if features is None else features[long(batch)])
+                real = places[batch] != UNKNOWN
+                logits[places[batch][real]] = self.model.calibration.logits(parts)[real]
         return logits
 
-    def _vectors(self, groups: Groups) -> tuple[Vectors, Vectors]:
-        return look_up(self.table, self.attended(groups) + 1), look_up(self.table, groups.items + 1)
-
-    def _present(self, groups: Groups) -> torch.Tensor:
-        return torch.as_tensor(self.attended(groups) != UNKNOWN)
+    def _vectors(self, groups: Groups) -> tuple[Vectors, Vectors, Tensor]:
+        history = groups.recent(self.model.settings.history)[0]
+        return (
+            look_up(self.table, history + 1),
+            look_up(self.table, groups.items + 1),
+            torch.as_tensor(history != UNKNOWN),
+        )
 
 
 def look_up(table: Vectors, rows: np.ndarray) -> Vectors:

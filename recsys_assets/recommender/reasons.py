@@ -46,11 +46,10 @@ def personal_reasons(stages: Stages, queries: Queries, items: np.ndarray, stage:
 
 
 def _most_attended(stages: Stages, queries: Queries, items: np.ndarray) -> np.ndarray:
-    """For each item, the history item with its highest attention weight."""
     causes = np.empty_like(items)
     for rows in queries.batches(max(1, _ITEMS_AT_ONCE // items.shape[1])):
         groups = Groups.of_queries(stages.log, queries.take(rows), items[rows])
-        causes[rows] = np.take_along_axis(groups.history, stages.ranker.attention(groups).argmax(axis=2), axis=1)
+        causes[rows] = stages.ranker.most_attended(groups)
     return causes
 
 

@@ -114,7 +114,9 @@ class RankingSettings(Schedule):
     text_features: bool = True
     """Among those features, cosines between the candidate's text and what the user took or passed over."""
     joint_items: int = Field(192, ge=0)
-    """Items that go through the codebook in each step; the batch's others use their last vectors. 0 is all."""
+    """Items that go through the codebook in a step; the batch's others use their last vectors. 0 is all."""
+    joint_every: int = Field(4, ge=1)
+    """The codebook and alignment are trained in one of this many steps."""
     id_dropout: float = Field(0.3, ge=0, lt=1)
     """How often training hides an item's id, so that its text has to serve."""
     dropout: float = Field(0.1, ge=0, lt=1)

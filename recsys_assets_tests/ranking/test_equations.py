@@ -42,9 +42,8 @@ def test_a_training_step_equals_the_equations_row_by_row(trained):
     model, log = trained.backtest_pcr_ca, trained.backtest.log
     network = PcrCa(len(model.items), AutoEncoder(model.text_width, Settings(preset="paper").codebook), settings)
     ranker = Ranker(model, network, log, trained.texts.on(log.items))
-    examples = next(
-        batch for batch in Shown(trained.backtest, None, settings, rng).epoch() if batch.groups.lengths.min() > 2
-    )
+    pool = next(Shown(trained.backtest, None, settings, rng).pools())
+    examples = pool.take(rng.permutation(np.flatnonzero(pool.groups.lengths > 2))[:24])
     groups, losses = examples.groups, []
 
     def vectors(items):
@@ -52,7 +51,7 @@ def test_a_training_step_equals_the_equations_row_by_row(trained):
         return Vectors(id_vectors(network.ids, ranker.model_rows[items]), semantic)
 
     for group, column in zip(*np.nonzero(examples.real), strict=True):
-        item, past = groups.items[group, column], groups.history[group, : settings.history]
+        item, past = groups.items[group, column], groups.recent(settings.history)[0][group]
         history, candidate = vectors(past[past != UNKNOWN]), vectors(np.array([item]))
         if not log.by_item.count_before(item, groups.refreshes[group]):
             candidate = candidate._replace(ids=candidate.ids * 0)

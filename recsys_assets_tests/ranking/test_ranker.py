@@ -10,13 +10,15 @@ from recsys_assets.dataset.log import DAY, NO_TIME, Impressions
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.splits import Dataset, whole
 from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.ranking.examples import Shown
+from recsys_assets.ranking.examples import Shown, in_batches
 from recsys_assets.ranking.exposure import Exposure
 from recsys_assets.ranking.features import Features
 from recsys_assets.ranking.groups import Rows
+from recsys_assets.ranking.ranker import Ranker
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.recommender.stages import Stages
 from recsys_assets.settings.root import Settings
+from recsys_assets.training.loop import seeded
 
 
 def features(trained, log, asked):
@@ -55,6 +57,37 @@ def test_no_feature_sees_its_own_label_or_the_future(trained, dated):
     )
 
 
+def test_features_are_the_same_in_any_order_of_groups(trained):
+    log, shown = trained.log, trained.log.impressions.shown
+    rows = Rows(log, shown.owners, shown.values, shown.times, log.impressions.tokens)
+    groups, order = rows.take(np.arange(len(rows)))[0], np.random.default_rng(0).permutation(len(rows))
+    describe = Features(log, trained.pcr_ca.reference, trained.text).of
+    np.testing.assert_array_equal(describe(groups)[order], describe(groups.take(order)))
+
+
+def test_features_equal_plain_sums_over_the_users_past(trained):
+    log, asked = trained.log, held_out(trained)
+    found, text = features(trained, log, asked), trained.pcr_ca.reference.basis.project(trained.text)
+    everyone, clicks = log.impressions.shown, log.impressions.clicked
+    for row in range(0, len(asked), 97):
+        user, item, refresh = asked.shown.owners[row], asked.shown.values[row], log.last_refresh(asked.shown.times[row])
+        history = log.histories.values[(log.histories.owners == user) & (log.histories.times < refresh)]
+        lately = (everyone.owners == user) & (everyone.times >= refresh - 7 * DAY) & (everyone.times < refresh)
+        met, rate = everyone.values[lately], (clicks[lately].sum() + 0.5) / (lately.sum() + 5)
+        expected = {
+            28: np.log1p(len(history)) / 2,
+            31: item in history,
+            35: 5 * text[history].sum(0) @ text[item] / (len(history) + 3),
+            37: 2 * (text[history[-50:]] @ text[item]).max(initial=0),
+            39: np.log1p(len(met)) / 2,
+            40: np.log(10 * rate),
+            41: np.log1p(np.sum(met == item)) / 2,
+            48: 5 * text[met].sum(0) @ text[item] / (len(met) + 10),
+            49: 10 * (clicks[lately] - rate) @ text[met] @ text[item] / (clicks[lately].sum() + 10),
+        }
+        assert found[row, list(expected)] == pytest.approx(np.array(list(expected.values())), abs=0.01)
+
+
 def test_an_epoch_meets_each_row_once_in_memory_that_does_not_grow_with_them(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("recsys_assets.dataset.log.BLOCK", 2048)
     monkeypatch.setattr("recsys_assets.ranking.examples._GROUPS_CHECKED", 16)
@@ -66,8 +99,8 @@ def test_an_epoch_meets_each_row_once_in_memory_that_does_not_grow_with_them(tra
         storage.save(whole(replace(log, impressions=impressions)), tmp_path / str(copies))
         tracemalloc.start()
         dataset = storage.load(Dataset, tmp_path / str(copies))
-        Features(dataset.training, trained.pcr_ca.reference, trained.text)
-        epoch = Shown(dataset, None, settings, np.random.default_rng(0)).epoch()
+        ranker, rng = Ranker(trained.pcr_ca, trained.pcr_ca.network(), dataset.log, trained.text), seeded(0)
+        epoch = in_batches(Shown(dataset, None, settings, rng).pools(), ranker.describe, 24, settings.history, rng)
         assert sum(examples.labels.sum() for examples in epoch) == copies * old.clicked.sum()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

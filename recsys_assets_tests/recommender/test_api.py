@@ -69,7 +69,9 @@ def test_a_reason_names_the_history_item_with_the_most_attention(store):
     for user_id in active_users(log, 5):
         answer, queries = store.recommend(user_id), log.queries(log.users.rows([user_id]))
         groups = Groups.of_queries(log, queries, log.items.rows(answer.item_ids)[None])
-        causes = groups.history[0, store.stages.ranker.attention(groups)[0].argmax(axis=1)]
+        ranker = store.stages.ranker
+        weights = ranker.network.attention(*ranker._vectors(groups))[0]
+        causes = groups.recent(ranker.model.settings.history)[0][0, weights.argmax(dim=1).numpy()]
         assert [item.because for item in answer.items] == log.items.names(causes)
         titles = log.catalogue.titles.take(causes).to_pylist()
         assert [item.reason for item in answer.items] == [f"Because you chose {title}" for title in titles]

@@ -18,7 +18,7 @@ def sequences(*rows):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
 def test_the_fused_softmax_equals_autograds_in_value_and_gradients(monkeypatch, precision, tolerance):
-    monkeypatch.setattr("recsys_assets.retrieval.softmax.PRECISION", precision)
+    monkeypatch.setattr("recsys_assets.retrieval.softmax.fast_precision", lambda: precision)
     torch.manual_seed(0)
     users, items = torch.randn(5, 4, requires_grad=True), torch.randn(9, 4, requires_grad=True)
     bias, targets, weights = torch.randn(9), torch.randint(6, (5, 3)), torch.rand(5, 3).softmax(1)

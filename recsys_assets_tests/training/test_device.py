@@ -1,0 +1,56 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from recsys_assets.content.codebook import pretrain
+from recsys_assets.content.codes import item_codes
+from recsys_assets.errors import RecsysError
+from recsys_assets.recommender.combiner import fit_ranker
+from recsys_assets.recommender.stages import Stages
+from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.settings.root import Settings
+from recsys_assets.training.device import device_of
+from recsys_assets_tests.training.far_device import OnFarDevice
+
+
+def lists(trained, uic, pcr_ca):
+    queries = trained.log.queries(np.flatnonzero(trained.log.histories.lengths)[:40])
+    return Stages(uic, replace(pcr_ca, share=0.5), trained.log, trained.text).lists(queries, 10)
+
+
+def test_a_missing_gpu_is_named():
+    with pytest.raises(RecsysError, match="cuda:99"):
+        device_of("cuda:99")
+
+
+def test_the_stand_in_refuses_what_a_gpu_would():
+    with OnFarDevice():
+        with pytest.raises(AssertionError, match="mixes devices"):
+            torch.ones(2) + torch.from_numpy(np.ones(2))
+        with pytest.raises(AssertionError, match="numpy"):
+            np.exp(torch.ones(2))
+
+
+def test_lists_on_another_device_equal_the_cpus(trained):
+    with OnFarDevice():
+        there = lists(trained, trained.uic, trained.pcr_ca)
+    np.testing.assert_allclose(there.scores, lists(trained, trained.uic, trained.pcr_ca).scores, atol=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(trained, monkeypatch, preset):
+    monkeypatch.setattr("recsys_assets.training.loop.mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
+    monkeypatch.setattr("recsys_assets.ranking.examples._FEWEST_STEPS", 1)
+    once, past, known = {"epochs": 1}, trained.backtest, trained.backtest_uic
+    settings, text = (
+        Settings(preset=preset, codebook=once, retrieval=once, ranking=once),
+        trained.texts.on(past.log.items),
+    )
+    with OnFarDevice():
+        codebook = pretrain(trained.texts, settings.codebook, 0)
+        uic = fit_uic(past, known.graph, known.clusters, known.interests, text, settings.retrieval, 0)
+        pcr_ca = fit_ranker(past, uic, codebook, text, settings.ranking, 0)
+        assert len(item_codes(pcr_ca.network().autoencoder, trained.texts)) == len(trained.texts.items)
+    assert np.isfinite(lists(trained, uic, pcr_ca).scores).all()
