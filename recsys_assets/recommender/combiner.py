@@ -38,7 +38,9 @@ def fit_ranker(
     if len(rows) < 2 or (start and start.on_impressions == model.on_impressions):
         return model
     sample = np.random.default_rng(seed).permutation(rows)[:_MOST_CASES]
-    return replace(model, share=_best_share(Stages(uic, model, dataset.training, text), cases.take(sample)))
+    stages = Stages(uic, model, dataset.training, text)
+    stages.retriever = retriever
+    return replace(model, share=_best_share(stages, cases.take(sample)))
 
 
 def _best_share(stages: Stages, cases: Cases) -> float:
