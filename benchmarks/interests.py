@@ -1,7 +1,6 @@
-"""How stable the interests are from day to day, and how fast they are found beside networkx, cdlib and igraph.
+"""How fast the interests are found, beside networkx, cdlib and igraph.
 
-    python benchmarks/interests.py stability DATA/movielens-1m
-    python benchmarks/interests.py speed DATA/movielens-1m
+    python benchmarks/interests.py DATA/movielens-1m
 
 The folder holds `events.parquet`, with `user_id`, `item_id` and `timestamp`.
 """
@@ -17,19 +16,18 @@ from typing import TypeVar
 import igraph
 import networkx
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy import sparse
 
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.interests.clusters import Clusters, cluster_items, cluster_links
+from recsys_assets.experiments.uic.stability import by_graph_alone
+from recsys_assets.interests.clusters import Clusters, cluster_links
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.libraries import load_cdlib, to_networkx
 from recsys_assets.interests.louvain import louvain, modularity
 from recsys_assets.interests.pagerank import find_interests
-from recsys_assets.interests.stability import compare
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
 from recsys_assets.settings.models import GraphSettings
 
@@ -53,41 +51,6 @@ def read_histories(folder: Path) -> tuple[Sequences, Vocabulary]:
     return histories, Vocabulary(items.dictionary)
 
 
-def graph_until(histories: Sequences, items: Vocabulary, percent: float) -> ItemGraph:
-    """The graph of the earliest events, on only the items that they name."""
-    past = histories.where(histories.times <= np.percentile(histories.times, percent))
-    known, values = np.unique(past.values, return_inverse=True)
-    past = Sequences.of_lengths(past.lengths, values, past.times)
-    return build_graph(past, Vocabulary.of(items.names(known)), GraphSettings())
-
-
-def cluster(graph: ItemGraph, settings: ClusterSettings, seed: int = 0, start: Clusters | None = None) -> Clusters:
-    count = len(graph.items)
-    titles, categories = pa.nulls(count, pa.string()), pa.nulls(count, pa.list_(pa.string()))
-    return cluster_items(graph, np.zeros((count, 1), np.float32), titles, categories, settings, seed, start)
-
-
-def stability(histories: Sequences, items: Vocabulary, first: int, seed: int) -> None:
-    settings = ClusterSettings()
-    warm = cold = cluster(graph_until(histories, items, first), settings, seed)
-    print("| Cut | Interests | ARI, warm | ARI, cold | Items kept | Modularity, warm | cold | warm / cold "
-          "| The same at the resolution used |")  # fmt: skip
-    print("|---" * 9 + "|")
-    for percent in range(first + 1, 101):
-        graph = graph_until(histories, items, percent)
-        links = cluster_links(graph, settings)
-        was_warm, was_cold = warm, cold
-        warm, cold = cluster(graph, settings, seed, start=warm), cluster(graph, settings, seed)
-        before = was_warm.on(graph.items)
-        unmoved = np.mean((was_warm.ids[before] == warm.ids[warm.labels])[before >= 0])
-        objective = modularity(links, warm.labels, warm.resolution) / modularity(links, cold.labels, cold.resolution)
-        print(
-            f"| {percent}% | {len(warm)} | {compare(was_warm, warm).ari:.3f} | {compare(was_cold, cold).ari:.3f} "
-            f"| {unmoved:.1%} | {warm.modularity:.4f} | {cold.modularity:.4f} "
-            f"| {warm.modularity / cold.modularity:.3f} | {objective:.3f} |"
-        )
-
-
 def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
     """The best of some runs, which leaves out compiling."""
     seconds = []
@@ -100,7 +63,7 @@ def timed(work: Callable[[], T], repeats: int = 3) -> tuple[float, T]:
 
 def ours(histories: Sequences, items: Vocabulary) -> tuple[ItemGraph, Clusters]:
     graph = build_graph(histories, items, GraphSettings())
-    clusters, engagements = cluster(graph, ClusterSettings()), histories.matrix(len(items))
+    clusters, engagements = by_graph_alone(graph, ClusterSettings(), 0), histories.matrix(len(items))
     find_interests(graph, clusters, engagements, InterestSettings()).of(engagements)
     return graph, clusters
 
@@ -170,12 +133,5 @@ def speed(histories: Sequences, items: Vocabulary) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("measure", choices=["stability", "speed"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--first", type=int, default=95, help="stability: the first cut, in percent of the events")
-    parser.add_argument("--seed", type=int, default=0, help="stability: the clustering's seed")
-    arguments = parser.parse_args()
-    if arguments.measure == "stability":
-        stability(*read_histories(arguments.folder), arguments.first, arguments.seed)
-    else:
-        speed(*read_histories(arguments.folder))
+    speed(*read_histories(parser.parse_args().folder))

@@ -46,10 +46,17 @@ class IdTowers(nn.Module):
         own = id_vectors(self.user_ids, take_known(space.model_users, users, UNKNOWN))
         if self.settings.fusion == "none":
             return self.user_tower(own), None
-        fused = self.fuse(torch.cat([torch.from_numpy(interests.toarray()) @ self.interests, own], dim=1))  # equation 1
+        fused = self.fuse(torch.cat([self.interest_vectors(users, interests), own], dim=1))  # equation 1
         if self.settings.fusion == "concatenation":
             return self.user_tower(fused), None
         return self.user_tower(own), 2 * (fused @ self.keys.T).sigmoid().clamp(min=1e-6)
+
+    def interest_vectors(self, users: np.ndarray, interests: sparse.csr_array) -> Tensor:
+        return torch.as_tensor(interests.toarray()) @ self.interests
+
+    def pair_scores(self, users: Tensor, items: Tensor, user_places: Tensor, item_places: Tensor) -> Tensor:
+        """[pairs, n] scores of the users at [pairs] places with the items at [pairs, n] places."""
+        return (functional.embedding(item_places, items) * functional.embedding(user_places, users)[:, None]).sum(dim=2)
 
     def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, also_now: bool) -> Tensor:
         return self(space, queries.users, _interests(space, queries))[0][:, None].repeat(1, 1 + also_now, 1)
@@ -93,12 +100,18 @@ class Pairs:
         items = np.column_stack(
             [self.log.histories.values[places], self.rng.integers(len(space), size=(len(places), count))]
         )
-        distinct_users, user_places = np.unique(self.owners[places], return_inverse=True)
-        distinct_items, item_places = np.unique(items, return_inverse=True)
+        distinct_users, user_places = _distinct(self.owners[places])
+        distinct_items, item_places = _distinct(items)
         users, attention = self.towers(space, distinct_users, self.interests[distinct_users])
-        vectors = functional.embedding(long(item_places), self.towers.item_vectors(space, distinct_items))
-        logits = (vectors * functional.embedding(long(user_places), users)[:, None]).sum(dim=2)
+        vectors = self.towers.item_vectors(space, distinct_items)
+        logits = self.towers.pair_scores(users, vectors, user_places, item_places)
         if attention is not None:
-            logits = logits * attention[long(user_places)[:, None], long(space.clusters[items])]
+            logits = logits * attention[user_places[:, None], long(space.clusters[items])]
         labels = (torch.arange(count + 1) == 0).float().expand_as(logits)
         return {"items": functional.binary_cross_entropy_with_logits(logits, labels)}
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, Tensor]:
+    """The distinct rows, and each row's place among them. Unlike `np.unique`, it doesn't sort."""
+    present = np.bincount(rows.ravel()) > 0
+    return np.flatnonzero(present), torch.as_tensor((np.cumsum(present) - 1)[rows])

@@ -1,0 +1,1 @@
+"""The UIC paper's tables, and the baselines in them."""
