@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from recsys_assets.cli import asking, building, operating, reading
+from recsys_assets.cli import asking, building, operating, reading, researching
 from recsys_assets.errors import RecsysError
 
-_COMMANDS = [*reading.COMMANDS, *building.COMMANDS, *operating.COMMANDS, *asking.COMMANDS]
+_COMMANDS = [*reading.COMMANDS, *building.COMMANDS, *operating.COMMANDS, *asking.COMMANDS, *researching.COMMANDS]
 
 
 @click.group(commands=_COMMANDS, context_settings={"show_default": True})

@@ -2,6 +2,9 @@
 
 import copy
 import hashlib
+import importlib.metadata
+import os
+import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -22,7 +25,6 @@ from recsys_assets.interests.pagerank import Interests
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.retrieval.model import UicModel
 from recsys_assets.settings.file import read_settings
-from recsys_assets.settings.root import Settings
 
 T = TypeVar("T")
 Figures = dict[str, float]
@@ -38,22 +40,24 @@ ASSETS: dict[str, type] = {
     "backtest/uic_model": UicModel,
     "backtest/pcr_ca_model": PcrCaModel,
 }
+_RANKERS = ("pcae_codebook", "backtest/pcr_ca_model")
 
 
 class Study:
     """A home's settings and stored assets. Each asset is loaded when first read, and then kept."""
 
     def __init__(self, home: Home, changes: Mapping[str, Any] | None = None) -> None:
-        self.home, self.changes = home, dict(changes or {})
-        self.settings: Settings = read_settings(home.settings_file, self.changes)[0]
+        self.home = home
+        self.settings, text = read_settings(home.settings_file, changes)
+        self._chosen = tomllib.loads(text)  # the file may be edited while trials run
         self.versions = {name: home.require(name).version for name in ASSETS}
         self._kept: dict[Any, Any] = {}
 
     def changed(self, changes: Mapping[str, Any]) -> "Study":
         """The same assets under other settings, given by their dotted names."""
         other = copy.copy(self)
-        other.changes = self.changes | dict(changes)
-        other.settings = read_settings(self.home.settings_file, other.changes)[0]
+        other.settings, text = read_settings(Path(os.devnull), self._chosen | dict(changes))
+        other._chosen = tomllib.loads(text)
         return other
 
     @property
@@ -94,14 +98,15 @@ class Study:
         return self.asset("backtest/pcr_ca_model")
 
     @property
-    def data(self) -> str:
-        """Changes whenever a stored asset does."""
-        return digest(self.versions)
+    def folder(self) -> Path:
+        """Another one whenever a stored asset changes, except the ranker's two: a row names those in `reads`."""
+        data = {name: version for name, version in self.versions.items() if name not in _RANKERS}
+        return self.home.root / "experiments" / digest(importlib.metadata.version("recsys-assets"), data)
 
     @property
     def scratch(self) -> Path:
         """A folder for what trials share. It outlasts the process, but not the data."""
-        folder = self.home.root / "experiments" / self.data / "scratch"
+        folder = self.folder / "scratch"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
@@ -124,7 +129,8 @@ class Study:
         return storage.load(kind, folder)
 
     def values(self, names: Iterable[str]) -> list[Any]:
-        return [attrgetter(name)(self.settings) for name in names]
+        """Of settings or sections of them. An asset's name gives its version."""
+        return [self.versions.get(name) or attrgetter(name)(self.settings) for name in names]
 
 
 Trial = Callable[[Study, int], Figures]

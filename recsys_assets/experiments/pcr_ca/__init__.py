@@ -1,0 +1,1 @@
+"""PCR-CA's baselines and ablations (section 4 of the paper)."""
