@@ -33,6 +33,7 @@ class Home:
         self.settings_file = self.root / "recsys.toml"
         self.raw = self.root / "raw"
         self.warehouse = self.root / "warehouse.duckdb"
+        self.spill = Path(f"{self.warehouse}.tmp")  # DuckDB's own choice
         self.artifacts = self.root / "artifacts"
         self.text_cache = self.root / "text-cache"
         self.mlflow = self.root / "mlflow"

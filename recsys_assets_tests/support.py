@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -72,6 +73,16 @@ def engagements(histories):
         for user, history in histories.items()
         for item, time in history
     ]
+
+
+def traced_peak(work):
+    """The most bytes that Python and numpy held for it."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def no_text(log):

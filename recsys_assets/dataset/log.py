@@ -1,11 +1,14 @@
 """Everything known at one moment, as arrays."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from recsys_assets.dataset.scratch import joined
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 
@@ -25,24 +28,67 @@ class Catalogue:
     tokens: np.ndarray  # [items, n]: categories and features
 
 
+class Piece(NamedTuple):
+    """Some impressions, in order of user and time."""
+
+    users: np.ndarray
+    items: np.ndarray
+    times: np.ndarray
+    clicked: np.ndarray
+    requests: np.ndarray
+    tokens: np.ndarray
+
+
 @dataclass(frozen=True)
 class Impressions:
-    """One entry for each item shown in a request. The arrays run beside `shown.values`."""
+    """One entry for each item shown in a request. The arrays run beside `shown.values`, and are mapped from disk."""
 
     shown: Sequences  # items, by user
     clicked: np.ndarray  # bool
     requests: np.ndarray  # uint32; tells apart one user's requests
     tokens: np.ndarray  # [entries, n]: request features
 
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[Piece], users: int, width: int) -> "Impressions":
+        """Join pieces that have `width` columns of tokens. Columns that hold only padding are left off."""
+        lengths, used = np.zeros(users, np.int64), np.zeros(width, bool)
+
+        def columns() -> Iterator[tuple[np.ndarray, ...]]:
+            for piece in pieces:
+                if len(piece.users):
+                    lengths[piece.users[0] : piece.users[-1] + 1] += np.bincount(piece.users - piece.users[0])
+                    used[~used] = piece.tokens[:, ~used].any(axis=0)
+                    yield piece[1:]
+
+        empty = [np.zeros(0, kind) for kind in (np.int32, np.int64, np.bool_, np.uint32)]
+        items, times, clicked, requests, tokens = joined(columns(), [*empty, np.zeros((0, width), np.int16)])
+        tokens = tokens[:, : len(np.trim_zeros(used, "b"))]
+        return cls(Sequences.of_lengths(lengths, items, times), clicked, requests, tokens)
+
     def __len__(self) -> int:
         return len(self.clicked)
 
     def blocks(self) -> list[slice]:
-        """The entries in pieces. A stored log is mapped from disk, so only one piece need be in memory."""
+        """The entries in blocks, of which only one need be in memory."""
         return [slice(start, min(start + BLOCK, len(self))) for start in range(0, len(self), BLOCK)]
 
     def where(self, keep: np.ndarray) -> "Impressions":
-        return Impressions(self.shown.where(keep), self.clicked[keep], self.requests[keep], self.tokens[keep])
+        return self.filtered(lambda block: keep[block])
+
+    def between(self, start: int, end: int) -> "Impressions":
+        """From the time `start` until before `end`."""
+        times = self.shown.times
+        return self.filtered(lambda block: (start <= times[block]) & (times[block] < end))
+
+    def filtered(self, keep: Callable[[slice], np.ndarray]) -> "Impressions":
+        """`keep` gives a block's mask, so that no array in memory is as long as the log."""
+        columns = self.shown.values, self.shown.times, self.clicked, self.requests, self.tokens
+
+        def piece(block: slice) -> Piece:
+            kept = np.flatnonzero(keep(block))
+            return Piece(self.shown.owners_of(block)[kept], *(column[block].take(kept, axis=0) for column in columns))
+
+        return Impressions.of_pieces(map(piece, self.blocks()), len(self.shown), self.tokens.shape[1])
 
 
 @dataclass(frozen=True)
@@ -122,5 +168,4 @@ class Log:
     def before(self, end: int) -> "Log":
         """The same vocabularies, with only the earlier events."""
         histories = self.histories.where(self.histories.times < end)
-        impressions = self.impressions.where(self.impressions.shown.times < end)
-        return replace(self, histories=histories, impressions=impressions, end=end)
+        return replace(self, histories=histories, impressions=self.impressions.between(NO_TIME, end), end=end)

@@ -35,6 +35,12 @@ class Sequences:
         """The row of each value."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
+    def owners_of(self, block: slice) -> np.ndarray:
+        """`owners[block]`, without the others."""
+        first, last = np.searchsorted(self.offsets, [block.start, block.stop - 1], side="right") - 1
+        edges = self.offsets[first : last + 2].clip(block.start, block.stop)
+        return np.repeat(np.arange(first, last + 1, dtype=np.int32), np.diff(edges))
+
     @property
     def places_from_end(self) -> np.ndarray:
         """For each value, 0 if it is its row's newest, 1 for the one before, and so on."""

@@ -12,8 +12,8 @@ from recsys_assets.dataset.sequences import ranges
 
 BUCKETS = 8192
 """Token 0 is padding."""
+MOST_IN_A_ROW = 24
 
-_MOST_IN_A_ROW = 24
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?")
 
 
@@ -36,8 +36,8 @@ def _tokens(lists: pa.Array, words: pa.Array, min_count: int) -> np.ndarray:
     rows = pc.list_parent_indices(lists).to_numpy()[kept]
     lengths = np.bincount(rows, minlength=len(lists))
     places = ranges(np.zeros_like(lengths), lengths)
-    fits = places < _MOST_IN_A_ROW
-    tokens = np.zeros((len(lists), min(lengths.max(initial=0), _MOST_IN_A_ROW)), np.int16)
+    fits = places < MOST_IN_A_ROW
+    tokens = np.zeros((len(lists), min(lengths.max(initial=0), MOST_IN_A_ROW)), np.int16)
     tokens[rows[fits], places[fits]] = hashed[kept][fits]
     return tokens
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 UNKNOWN = -1
 
@@ -35,9 +36,16 @@ class Vocabulary:
 
     def rows(self, ids: "Iterable[str] | Vocabulary") -> np.ndarray:
         """Each id's row here, or `UNKNOWN`."""
-        names = ids.ids.to_pylist() if isinstance(ids, Vocabulary) else ids
+        if isinstance(ids, Vocabulary):  # without a Python object for each id
+            found = pc.index_in(ids.ids, value_set=self.ids).fill_null(UNKNOWN)
+            return np.array(found, np.int32)
         known = self._rows
-        return np.fromiter((known.get(name, UNKNOWN) for name in names), np.int32)
+        return np.fromiter((known.get(name, UNKNOWN) for name in ids), np.int32)
+
+    def rows_of_column(self, ids: pa.ChunkedArray) -> np.ndarray:
+        """`rows`, for a column in which ids repeat."""
+        encoded = ids.cast(pa.string()).combine_chunks().dictionary_encode(null_encoding="encode")
+        return np.asarray(self.rows(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()])
 
     def names(self, rows: np.ndarray) -> list[str]:
         return list(self.ids.take(rows).to_pylist())

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import dagster as dg
 import duckdb
 from dagster_duckdb import DuckDBResource
 from pydantic import PrivateAttr
 
+from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.defs.instance import as_the_writer
 from recsys_assets.home import Home
+from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.operation.access import claim_warehouse, explaining_locks
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.root import Settings
@@ -24,7 +27,7 @@ class Project(dg.ConfigurableResource):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Project"]:
         assert context.instance and context.run
-        with self.home.writing(), as_the_writer(context.instance, context.run.run_id):
+        with self.home.writing(), as_the_writer(context.instance, context.run.run_id), scratch_in(self.home.root):
             self._settings = read_settings(self.home.settings_file)[0]
             self.home.prepare()
             claim_warehouse(self.home)
@@ -42,8 +45,14 @@ class Project(dg.ConfigurableResource):
 class Warehouse(DuckDBResource):
     """The home's DuckDB file. If another program opens it in the middle of a run, this waits for a while."""
 
+    _memory_gb: float = PrivateAttr()
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        self._memory_gb = read_settings(Home(Path(self.database).parent).settings_file)[0].memory_gb
+
     @contextmanager
     def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
         # Closed on failure too: an open file would keep every other process out.
         with explaining_locks(self.database), self.get_connection() as connection, closing(connection):
+            limit_memory(connection, self._memory_gb)
             yield connection

@@ -14,8 +14,10 @@ from recsys_assets.ingest.ledger import Reading, all_readings
 from recsys_assets.ingest.load import Loaded, load_table
 from recsys_assets.ingest.raw import keep
 from recsys_assets.ingest.sources import Source
+from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.ingest.write import check_out, write_table
 from recsys_assets.settings.input import InputSettings, Kind
+from recsys_assets.settings.root import Settings
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def check(
     users: Source | None,
     settings: InputSettings,
     out: Path | None = None,
+    memory_gb: float = Settings.model_fields["memory_gb"].default,
 ) -> Checked:
     """Read the sources exactly as a run would. `out` gets the clean events."""
     if out:
@@ -61,6 +64,7 @@ def check(
         "users": [] if users is None else [users],
     }
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect(Path(scratch, "check.duckdb")) as db:
+        limit_memory(db, memory_gb)
         raw = Path(scratch, "raw")
         for kind, given in sources.items():
             for source in given:

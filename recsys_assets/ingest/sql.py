@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, OutOfMemoryException
+
+_GB_PER_THREAD = 0.25  # with less, DuckDB's threads run out of memory before they can spill
+
+
+def limit_memory(db: DuckDBPyConnection, memory_gb: float) -> None:
+    """What doesn't fit spills into a folder beside the database's file."""
+    threads = min(one_value(db, "select current_setting('threads')"), int(memory_gb / _GB_PER_THREAD))
+    db.execute(f"set memory_limit = '{memory_gb:f} GB'; set threads = {threads}")
 
 
 def literal(text: str) -> str:
@@ -37,7 +45,8 @@ def one_value(db: DuckDBPyConnection, query: str, *parameters: object) -> Any:
 
 def cause(error: Exception) -> str:
     """A library's message without the lines that quote our own SQL."""
-    return str(error).strip().partition("\n")[0][:300].rstrip(".")
+    advice = ". Raise the setting memory_gb" if isinstance(error, OutOfMemoryException) else ""
+    return str(error).strip().partition("\n")[0][:300].rstrip(".") + advice
 
 
 def is_out_of_room(error: BaseException | None) -> bool:

@@ -28,3 +28,4 @@ def claim_warehouse(home: Home) -> None:
             duckdb.connect(draft).close()
     with explaining_locks(home.warehouse):
         duckdb.connect(home.warehouse).close()
+    storage.remove(home.spill)  # a killed run's

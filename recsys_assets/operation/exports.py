@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,26 +38,32 @@ def _users_files(home: Home) -> Iterator[Path]:
 def _parquet(path: Path, user_id: str) -> bool:
     if not set(pq.read_schema(path).names) >= _COLUMNS:
         return False
-    table = pq.ParquetFile(path).read()
-    theirs = pc.fill_null(pc.equal(table["user_id"].cast(pa.string()), user_id), False)
-    if found := pc.any(theirs).as_py():
-        with storage.replacing(path) as draft:
-            pq.write_table(table.filter(pc.invert(theirs)), draft, compression="zstd")
-    return bool(found)
+
+    def theirs(batch: pa.RecordBatch) -> pa.Array:
+        return pc.fill_null(pc.equal(batch["user_id"].cast(pa.string()), user_id), False)
+
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        if not any(theirs(batch).true_count for batch in file.iter_batches(columns=["user_id"])):
+            return False
+        with storage.replacing(path) as draft, pq.ParquetWriter(draft, file.schema_arrow, compression="zstd") as writer:
+            for batch in file.iter_batches():
+                writer.write_batch(batch.filter(pc.invert(theirs(batch))))
+    return True
 
 
 def _csv(path: Path, user_id: str) -> bool:
     with path.open(encoding="utf-8", newline="") as file:
-        reader = csv.reader(file)
-        if not set(header := next(reader, [])) >= _COLUMNS:
+        if not set(header := next(csv.reader(file), [])) >= _COLUMNS:
             return False
-        rows, at = list(reader), header.index("user_id")
-    # An id that a spreadsheet would run was written with a ' first.
-    rest = [row for row in rows if row[at : at + 1] not in ([user_id], [f"'{user_id}"])]
-    if len(rest) < len(rows):
-        with storage.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([header, *rest])
-    return len(rest) < len(rows)
+        # An id that a spreadsheet would run was written with a ' first.
+        at, theirs = header.index("user_id"), ([user_id], [f"'{user_id}"])
+        if not any(row[at : at + 1] in theirs for row in csv.reader(file)):
+            return False
+        file.seek(0)
+        rest = (row for row in islice(csv.reader(file), 1, None) if row[at : at + 1] not in theirs)
+        with storage.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
+            csv.writer(out, lineterminator="\n").writerows(chain([header], rest))
+    return True
 
 
 def _json_lines(path: Path, user_id: str) -> bool:
@@ -74,7 +81,9 @@ def _served(path: Path, user_id: str) -> bool:
 
 def _drop_lines(path: Path, is_theirs: Callable[[str], object]) -> bool:
     with path.open(encoding="utf-8") as file:
-        lines = list(file)
-    if len(rest := [line for line in lines if not is_theirs(line)]) < len(lines):
-        storage.write_text(path, "".join(rest))
-    return len(rest) < len(lines)
+        if not any(map(is_theirs, file)):
+            return False
+        file.seek(0)
+        with storage.replacing(path) as draft, draft.open("w", encoding="utf-8") as out:
+            out.writelines(filterfalse(is_theirs, file))
+    return True

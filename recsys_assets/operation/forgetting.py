@@ -7,10 +7,11 @@ import duckdb
 import numpy as np
 
 from recsys_assets import storage
+from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
 from recsys_assets.home import Home, Pointer
 from recsys_assets.ingest import forgotten, warehouse
-from recsys_assets.ingest.sql import literal
+from recsys_assets.ingest.sql import limit_memory, literal
 from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.operation.exports import scrub_exports
 from recsys_assets.recommender.snapshot import Snapshot
@@ -33,21 +34,24 @@ class Forgotten:
 def forget(home: Home, user_id: str) -> Forgotten:
     """Safe to repeat, which also finishes one that was interrupted."""
     home.require("events")
-    with home.writing():
-        settings = read_settings(home.settings_file)[0].input
+    with home.writing(), scratch_in(home.root):
+        settings = read_settings(home.settings_file)[0]
         claim_warehouse(home)
         home.prepare()
         storage.remove(home.root / ".undo")
         forgotten.remember(home.raw, user_id)
         with duckdb.connect(home.warehouse) as db:
+            limit_memory(db, settings.memory_gb)
             with warehouse.transaction(db):
                 query = """select table_name from duckdb_columns join duckdb_tables using (table_name, schema_name)
                     where column_name = 'user_id' and data_type = 'VARCHAR' and schema_name = 'main' order by 1"""
                 rows = {table: forgotten.erase_rows(db, home.raw, table) for (table,) in db.sql(query).fetchall()}
             unreadable = [
-                name for kind in ("events", "users") for name in forgotten.scrub_files(db, home.raw, kind, settings)
+                name
+                for kind in ("events", "users")
+                for name in forgotten.scrub_files(db, home.raw, kind, settings.input)
             ]
-        _rewrite_warehouse(home)
+        _rewrite_warehouse(home, settings.memory_gb)
         snapshots = _scrub_snapshots(home, user_id, rows["events"])
         for folder in (home.artifacts / name for name in _REBUILT):
             if folder.exists():
@@ -64,9 +68,10 @@ def forget(home: Home, user_id: str) -> Forgotten:
     return Forgotten({table: count for table, count in rows.items() if count}, snapshots, exports, out_of_reach)
 
 
-def _rewrite_warehouse(home: Home) -> None:
+def _rewrite_warehouse(home: Home, memory_gb: float) -> None:
     """DuckDB only marks rows as deleted."""
-    with storage.replacing(home.warehouse) as draft, duckdb.connect() as db:
+    with storage.replacing(home.warehouse) as draft, duckdb.connect(config={"temp_directory": str(home.spill)}) as db:
+        limit_memory(db, memory_gb)
         db.execute(f"attach {literal(str(home.warehouse))} as old (read_only); attach {literal(str(draft))} as new")
         db.execute("copy from database old to new")
 
@@ -100,12 +105,12 @@ def _without(snapshot: Snapshot, user_id: str) -> Snapshot | None:
     if (row := log.users.rows([user_id])[0]) == UNKNOWN:
         return None
     others = np.delete(np.arange(len(log.users)), row)
-    shown = log.impressions.where(log.impressions.shown.owners != row)
+    shown = log.impressions.filtered(lambda block: log.impressions.shown.owners_of(block) != row)
     rest = replace(
         log,
         users=Vocabulary(log.users.ids.take(others)),
         user_tokens=log.user_tokens[others],
         histories=log.histories.take(others),
-        impressions=replace(shown, shown=shown.shown.take(others)),
+        impressions=replace(shown, shown=replace(shown.shown, offsets=np.delete(shown.shown.offsets, row))),
     )
     return replace(snapshot, log=rest)

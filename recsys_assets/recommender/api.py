@@ -134,10 +134,7 @@ class Recommender:
         if missing := [name for name in ("user_id", "item_id") if name not in rows.column_names]:
             raise RecsysError(f'The rows to score have no column "{missing[0]}".')
         log, count = self.log, len(rows)
-        users, items = (
-            known.rows(rows[name].cast(pa.string()).to_pylist())
-            for name, known in (("user_id", log.users), ("item_id", log.items))
-        )
+        users, items = log.users.rows_of_column(rows["user_id"]), log.items.rows_of_column(rows["item_id"])
         times = np.full(count, log.end)
         if "timestamp" in rows.column_names and log.timed:
             seconds = rows["timestamp"].cast(pa.timestamp("s"), safe=False).cast(pa.int64())

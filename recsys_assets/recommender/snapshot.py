@@ -20,7 +20,7 @@ class Snapshot:
 
     @classmethod
     def of(cls, log: Log, texts: ItemTexts, events: int, simulated: bool) -> "Snapshot":
-        recent = log.impressions.where(log.impressions.shown.times >= log.end - IMPRESSION_WINDOW)
+        recent = log.impressions.between(log.end - IMPRESSION_WINDOW, log.end)
         return cls(replace(log, impressions=recent), texts, events, simulated)
 
     @property

@@ -21,7 +21,10 @@ def read_records(db: DuckDBPyConnection, file: File) -> Sheet | None:
     by_line = _is_json_lines(file)
     store_rows(db, _lines(file) if by_line else _elements(file), 1)
     valid = "case when starts_with(__0, '{') and json_valid(__0) then __0::json end"
-    structure = json.loads(one_value(db, f"select json_group_structure({valid}) from sheet_rows") or "null")
+    # One record of each shape, since `json_group_structure` holds all that it is given.
+    examples = f"""select arg_min(record, __line) as example from (select __line, {valid} as record from sheet_rows)
+        group by json_structure(record) order by min(__line)"""
+    structure = json.loads(one_value(db, f"select json_group_structure(example) from ({examples})") or "null")
     if not isinstance(structure, dict):
         if one_value(db, "select count(*) from sheet_rows"):
             raise RecsysError(f'{file.name}: holds no JSON objects. Write each row as {{"column": value, ...}}.')
