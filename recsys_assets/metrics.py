@@ -1,6 +1,11 @@
-"""Recall, NDCG, AUC and log loss."""
+"""Precision, recall, NDCG, AUC and log loss."""
 
 import numpy as np
+
+
+def precision(hits: np.ndarray) -> np.ndarray:
+    """For each user, from [users, k] hits. An empty place is a miss."""
+    return hits.mean(axis=1)
 
 
 def recall(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:

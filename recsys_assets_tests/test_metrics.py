@@ -1,8 +1,24 @@
+import json
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
 from recsys_assets import metrics
+from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.splits import Cases
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.evaluation.scores import K, by_user
+
+RANX = """
+import json, sys, ranx
+wanted, listed, names = json.load(sys.stdin)
+found = ranx.evaluate(ranx.Qrels(wanted), ranx.Run(listed), names, return_mean=False)
+print(json.dumps({name: values.tolist() for name, values in found.items()}))
+"""
 
 
 def test_auc_and_log_loss_equal_scikit_learns_with_ties():
@@ -27,3 +43,36 @@ def test_ndcg_equals_scikit_learns_and_recall_counts_all_wanted_items():
     scores = np.tile(-np.arange(30), (40, 1))
     assert metrics.ndcg(hits, wanted).mean() == pytest.approx(reference.ndcg_score(relevant, scores, k=10))
     assert metrics.recall(np.array([[True, False, True]]), np.array([8])) == [0.25]
+
+
+def test_precision_and_recall_equal_scikit_learns():
+    relevant = np.random.default_rng(3).random((40, 30)) < 0.3
+    listed, hits = np.tile(np.arange(30) < 10, (40, 1)), relevant[:, :10]
+    precision, recall, *_ = reference.precision_recall_fscore_support(relevant, listed, average="samples")
+    assert metrics.precision(hits).mean() == pytest.approx(precision)
+    assert metrics.recall(hits, relevant.sum(axis=1)).mean() == pytest.approx(recall)
+
+
+def test_each_users_figures_equal_ranxs_also_for_short_lists_and_long_truths():
+    rng, users = np.random.default_rng(4), [f"{user:02}" for user in range(30)]
+    truths = [rng.permutation(120)[: rng.integers(1, 80)] for _ in users]
+    lists = np.array([rng.permutation(120)[:K] for _ in users])
+    lists[::3, 7:] = UNKNOWN
+    wanted = np.concatenate(truths)
+    ours = by_user(Cases(None, Sequences.of_lengths(list(map(len, truths)), wanted, 0 * wanted), None), lists)
+
+    given = [
+        {user: {str(item): 1 for item in truth} for user, truth in zip(users, truths, strict=True)},
+        {
+            user: {str(item): float(K - place) for place, item in enumerate(items) if item != UNKNOWN}
+            for user, items in zip(users, lists, strict=True)
+        },
+        list(ours),
+    ]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}  # compiling ranx takes far longer than running it
+    theirs = json.loads(
+        subprocess.check_output([sys.executable, "-c", RANX], input=json.dumps(given), text=True, env=environment)
+    )
+    assert len(ours) == 6
+    for name, values in ours.items():
+        assert values == pytest.approx(theirs[name]), name

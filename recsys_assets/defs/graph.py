@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from recsys_assets.defs import arms, automation, content, planning, publishing, quality, tables
+from recsys_assets.defs import arms, automation, content, planning, publishing, quality, reporting, tables
 from recsys_assets.defs.models import model_assets
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import Artifacts
@@ -10,7 +10,7 @@ from recsys_assets.home import Home
 
 
 def definitions(home: Home) -> dg.Definitions:
-    modules = [tables, planning, content, quality, arms, publishing]
+    modules = [tables, planning, content, quality, arms, publishing, reporting]
     return dg.Definitions(
         assets=[*dg.load_assets_from_modules(modules), *model_assets(live=False), *model_assets(live=True)],
         asset_checks=dg.load_asset_checks_from_modules(modules),

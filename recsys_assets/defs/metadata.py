@@ -1,5 +1,6 @@
 """What the Dagster UI shows of an asset."""
 
+import base64
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,6 +21,10 @@ def markdown(header: Sequence[str], rows: Iterable[Iterable[object]]) -> dg.Meta
 
 def preview(rows: duckdb.DuckDBPyRelation) -> dg.MetadataValue:
     return markdown(rows.columns, rows.limit(_ROWS).fetchall())
+
+
+def picture(name: str, svg: str) -> dg.MetadataValue:
+    return dg.MetadataValue.md(f"![{name}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})")
 
 
 def training(curve: Curve) -> dict[str, Any]:

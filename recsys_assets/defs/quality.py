@@ -7,12 +7,16 @@ import dagster as dg
 
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.splits import Dataset
+from recsys_assets.defs.metadata import markdown
 from recsys_assets.defs.models import BACKTEST
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import digest, unless_current
 from recsys_assets.evaluation.backtest import Evaluation, evaluate
+from recsys_assets.evaluation.personal import Tuning, tune
+from recsys_assets.evaluation.scores import K
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange, cluster_change, record_change
+from recsys_assets.operation.plan import PLAN
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.reports.summary import quality
 from recsys_assets.retrieval.model import UicModel
@@ -64,6 +68,16 @@ def collapse_message(change: ClusterChange) -> str:
     )
 
 
+@dg.asset(group_name="quality", ins=from_backtest(past="dataset"), deps=[PLAN])
+@unless_current("split", "seed", ignoring=[f"{BACKTEST}/dataset"])
+def baseline_settings(past: Dataset, project: Project) -> dg.Output[Tuning]:
+    """The settings of item-kNN, EASE and ALS, chosen on the validation stretch. They last until the next full
+    retrain."""
+    tuning = tune(past, K, project.settings.seed)
+    rows = [(name, choice.penalty, choice.half_life or "none") for name, choice in tuning.choices.items()]
+    return dg.Output(tuning, metadata={"chosen": markdown(["baseline", "penalty", "half-life in items"], rows)})
+
+
 @dg.asset(group_name="quality", ins=from_backtest(past="dataset", uic="uic_model", pcr_ca="pcr_ca_model"))
 @unless_current("split", "seed")
 def evaluation(
@@ -72,10 +86,11 @@ def evaluation(
     uic: UicModel,
     pcr_ca: PcrCaModel,
     item_text_embeddings: ItemTexts,
+    baseline_settings: Tuning,
     project: Project,
 ) -> dg.Output[Evaluation]:
-    """The backtest's models on the held-out stretch, beside the popularity baselines."""
-    result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, project.settings)
+    """The backtest's models on the held-out stretch, beside popularity, item-kNN, EASE and ALS."""
+    result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, project.settings, tuning=baseline_settings)
     metadata: dict[str, Any] = {
         "verdict": result.verdict,
         "summary": dg.MetadataValue.md(quality(result)),

@@ -4,60 +4,84 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_assets import metrics
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Cases, Dataset, cases_after
-from recsys_assets.evaluation.baselines import best_recent_share, popular
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.evaluation.baselines import best_recent_share
+from recsys_assets.evaluation.clicks import MOST_ROWS, Clicks, held_out_clicks
+from recsys_assets.evaluation.methods import FINAL, POPULARITY, Methods, gains_of, strongest_rival
+from recsys_assets.evaluation.personal import Choice, Tuning
+from recsys_assets.evaluation.scores import MAIN, Estimate, K, by_user
+from recsys_assets.evaluation.slices import Slice, Spread, engagement_groups, item_slices, new_users, spreads
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.recommender.stages import Stages
 from recsys_assets.retrieval.fit import caught_up
 from recsys_assets.retrieval.model import UicModel
 from recsys_assets.settings.root import Settings
 
-K = 50
-SHORT_K = 10
-MAIN = f"ndcg@{K}"
-FINAL = "UIC + PCR-CA"
-BASELINES = ("Popular", "Recent popular")
+_MOST_SAMPLED_ROWS = 60_000  # each positive reads a history of its own, so these rows cost more than impressions
 
 
 @dataclass(frozen=True)
-class Estimate:
-    mean: float
-    margin: float
-    """Half the width of the 95% interval, over users."""
+class Fitted:
+    """What a personal baseline had to work with."""
 
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Estimate":
-        return cls(float(values.mean()), metrics.margin(values))
+    choice: Choice
+    items: int
+    reach: float
+    """The share of the held-out engagements that are with those items."""
+
+
+@dataclass(frozen=True)
+class Details:
+    engagements: int
+    """Before the cut."""
+    engaged_items: int
+    unlistable: float
+    """The share of the held-out engagements whose item no list could hold at the cut."""
+    recent_share: float
+    peers: dict[str, Fitted]
+    groups: list[Slice]
+    slices: list[Slice]
+    spreads: dict[str, Spread]
+    clicks: Clicks
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """It names no user, so that `recsys forget` has nothing to take out."""
+
     cut: int
     end: int
     timed: bool
     users: int
     lists: dict[str, dict[str, Estimate]]
     """By method, then by metric."""
-    best_baseline: str
+    gains: dict[str, Estimate]
+    """The final lists' in the main metric over each baseline, paired by user."""
     final: np.ndarray
     """The main metric of each user's final list."""
     baseline: np.ndarray
-    """The same of the best baseline's."""
-    clicks: dict[str, float]
-    """The ranker's figures on the held-out impressions; empty without any."""
+    """The same of the better popularity baseline, which is the one that the gate goes by."""
+    details: Details | None
+
+    @property
+    def best_baseline(self) -> str:
+        return strongest_rival(self.gains)
 
     @property
     def gain(self) -> Estimate:
-        return Estimate.of(self.final - self.baseline)
+        return self.gains[self.best_baseline]
+
+    def standing(self, baseline: str) -> int:
+        """1 if the final lists are surely better, -1 if they are surely worse, and else 0."""
+        return self.gains[baseline].sign(self.users)
 
     @property
     def verdict(self) -> str:
-        if abs(self.gain.mean) <= self.gain.margin:
-            return f'No clear difference from the best baseline, "{self.best_baseline}"'
-        return f'{"Better" if self.gain.mean > 0 else "Worse"} than the best baseline, "{self.best_baseline}"'
+        words = {1: "Better than", 0: "No clear difference from", -1: "Worse than"}
+        return f'{words[self.standing(self.best_baseline)]} the best baseline, "{self.best_baseline}"'
 
     def figures(self) -> dict[str, float]:
         """Flat, under names that MLflow accepts."""
@@ -66,7 +90,9 @@ class Evaluation:
             for method, found in self.lists.items()
             for name, estimate in found.items()
         }
-        return flat | {f"clicks/{name}": figure for name, figure in self.clicks.items()}
+        clicks = self.details.clicks if self.details else None
+        group = "clicks" if clicks and clicks.on_impressions else "sampled"
+        return flat | {f"{group}/{name}": figure for name, figure in (clicks.figures if clicks else {}).items()}
 
 
 def evaluate(
@@ -77,29 +103,29 @@ def evaluate(
     texts: ItemTexts,
     settings: Settings,
     cut: int | None = None,
+    tuning: Tuning | None = None,
 ) -> Evaluation:
-    """Every method makes one list a user at the backtest's cut, or at a later `cut`, from the same events."""
-    cut, text = backtest.log.end if cut is None else cut, texts.on(log.items)
-    cases, past = cases_after(log, cut, settings.split, settings.seed), log.before(cut)
-    stages = in_service(uic, pcr_ca, past, texts, settings)
-    lists = {
-        BASELINES[0]: popular(past, cases.queries, K),
-        BASELINES[1]: popular(past, cases.queries, K, best_recent_share(backtest, K)),
-        "UIC": stages.lists(cases.queries, K, "retrieval").items,
-        FINAL: stages.lists(cases.queries, K).items,
-    }
-    by_user = {method: _by_user(cases, items) for method, items in lists.items()}
-    best = max(BASELINES, key=lambda method: by_user[method][MAIN].mean())
+    """Every method makes one list a user at the backtest's cut, or at a later `cut`, from the same events.
+
+    Without `tuning` it leaves out the personal baselines and the details, which is all the same to the gate.
+    """
+    cut = backtest.log.end if cut is None else cut
+    cases = cases_after(log, cut, settings.split, settings.seed)
+    stages = in_service(uic, pcr_ca, log.before(cut), texts, settings)
+    methods = Methods(stages, best_recent_share(backtest, K), tuning.choices if tuning else {}, settings.seed)
+    lists = methods.lists(cases.queries)
+    scores = {method: by_user(cases, items) for method, items in lists.items()}
+    main = {method: found[MAIN] for method, found in scores.items()}
     return Evaluation(
         cut,
         log.end,
         log.timed,
         len(cases),
-        {method: {name: Estimate.of(values) for name, values in found.items()} for method, found in by_user.items()},
-        best,
-        by_user[FINAL][MAIN],
-        by_user[best][MAIN],
-        _clicks(Stages(uic, pcr_ca, log, text), cut) if pcr_ca.on_impressions else {},
+        {method: {name: Estimate.of(values) for name, values in found.items()} for method, found in scores.items()},
+        gains_of(main),
+        main[FINAL],
+        max((main[method] for method in POPULARITY), key=lambda own: own.mean()),
+        _details(log, methods, cases, lists, settings.seed) if tuning else None,
     )
 
 
@@ -109,25 +135,20 @@ def in_service(uic: UicModel, pcr_ca: PcrCaModel, past: Log, texts: ItemTexts, s
     return Stages(caught_up(uic, past, text, settings.graph, settings.seed), pcr_ca, past, text)
 
 
-def _by_user(cases: Cases, items: np.ndarray) -> dict[str, np.ndarray]:
-    found = {}
-    for k in (SHORT_K, K):
-        found[f"recall@{k}"], found[f"ndcg@{k}"] = cases.quality(items[:, :k])
-    return found
-
-
-def _clicks(stages: Stages, cut: int) -> dict[str, float]:
-    """Each row sees counters as of the daily refresh before it, as it would have in service."""
-    held_out = stages.log.impressions.where(stages.log.impressions.shown.times >= cut)
-    shown, clicked = held_out.shown, held_out.clicked
-    if clicked.all() or not clicked.any():
-        return {}
-    chances = stages.score(shown.owners, shown.values, shown.times, held_out.tokens)
-    requests = shown.owners.astype(np.int64) << 32 | held_out.requests
-    figures = {
-        "auc": metrics.auc(clicked, chances),
-        "auc_per_request": metrics.auc(clicked, chances, requests),
-        "log_loss": metrics.log_loss(clicked, chances),
-        "calibration": float(chances.sum() / clicked.sum()),
+def _details(log: Log, methods: Methods, cases: Cases, lists: dict[str, np.ndarray], seed: int) -> Details:
+    past, stages, wanted = methods.log, methods.stages, cases.truth.values
+    peers = {
+        name: Fitted(methods.choices[name], len(peer.items), float(np.mean(peer.columns[wanted] != UNKNOWN)))
+        for name, peer in methods.peers.items()
     }
-    return {name: figure for name, figure in figures.items() if np.isfinite(figure)}
+    return Details(
+        len(past.histories.values),
+        int(np.count_nonzero(past.popularity)),
+        float(np.mean(~past.eligible(past.end)[wanted])),
+        methods.recent_share,
+        peers,
+        engagement_groups(cases, lists),
+        [*new_users(log, methods, seed), *item_slices(past, cases, lists)],
+        spreads(past, cases, lists),
+        held_out_clicks(stages, log, cases, seed, MOST_ROWS if stages.pcr_ca.on_impressions else _MOST_SAMPLED_ROWS),
+    )

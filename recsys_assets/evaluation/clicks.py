@@ -83,7 +83,7 @@ def popularity_ranks(log: Log) -> np.ndarray:
 
 
 def held_out_clicks(stages: Stages, log: Log, cases: Cases, seed: int = 0, most: int = MOST_ROWS) -> Clicks:
-    """`stages` stands at the cut, and `log` goes on past it. A seed picks the same rows, about `most`, for any model."""
+    """`stages` stands at the cut, and `log` goes on past it. The seed alone picks the rows: about `most`."""
     rng = np.random.default_rng(seed)
     shown = stages.pcr_ca.on_impressions
     answers = on_impressions(stages, log, rng, most) if shown else on_samples(stages, cases, rng, most)

@@ -48,10 +48,20 @@ class Stages:
         allowed: np.ndarray | None = None,
     ) -> Lists:
         """One batch of queries that have histories. `seen` and `allowed` are as for `Retriever.retrieve`."""
-        if stage == "retrieval" or not self.pcr_ca.share:
+        if stage == "retrieval":
             return self.retriever.retrieve(queries, k, seen, allowed)
+        return self.ranked(queries, self.retriever.retrieve(queries, self.depth(k), seen, allowed), k)
+
+    def depth(self, k: int) -> int:
+        """How many items to retrieve for a final list of `k`."""
+        return max(k, self.pcr_ca.settings.candidates) if self.pcr_ca.share else k
+
+    @torch.inference_mode()
+    def ranked(self, queries: Queries, found: Lists, k: int) -> Lists:
+        """The final lists, from the `depth(k)` items that retrieval found for one batch."""
+        if not self.pcr_ca.share:
+            return found
         count = self.pcr_ca.settings.candidates
-        found = self.retriever.retrieve(queries, max(k, count), seen, allowed)
         items, scores = found.items[:, :count], found.scores[:, :count]
         ranked = Lists.best(items, scores + self.pcr_ca.share * self.logits(queries, items), count)
         return ranked.followed_by(Lists(found.items[:, count:], found.scores[:, count:]), k)

@@ -121,7 +121,16 @@ def _ratio(part: np.ndarray, whole: np.ndarray) -> Estimate:
 def arms_text(comparison: Comparison) -> str:
     if not comparison.versions:
         return "The log holds no lists from an A/B test."
+    return f"{arm_sizes(comparison)}\n\n{table(['', *ARMS, 'difference', ''], arm_rows(comparison))}"
+
+
+def arm_sizes(comparison: Comparison) -> str:
     sizes = [f"{arm} (version {comparison.versions[arm]}): {comparison.users[arm]:,} users" for arm in ARMS]
+    return f"{'; '.join(sizes)}. Intervals are 95%."
+
+
+def arm_rows(comparison: Comparison) -> list[list[str]]:
+    """Each rate's name, its value in both arms, their difference and the verdict."""
     rows = [
         [
             name,
@@ -130,5 +139,4 @@ def arms_text(comparison: Comparison) -> str:
         ]
         for name, rate in comparison.rates.items()
     ]
-    rows += [[name, "", "", "", "too few users to tell"] for name in _RATES if name not in comparison.rates]
-    return f"{'; '.join(sizes)}. Intervals are 95%.\n\n{table(['', *ARMS, 'difference', ''], rows)}"
+    return rows + [[name, "", "", "", "too few users to tell"] for name in _RATES if name not in comparison.rates]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recsys_assets.evaluation.backtest import MAIN, Evaluation
+from recsys_assets.evaluation.backtest import Evaluation
+from recsys_assets.evaluation.scores import MAIN
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.reports.text import SIMULATED, list_lines, moment, printable, table
 
@@ -13,7 +14,7 @@ _SHOWN = 5
 
 def quality(evaluation: Evaluation) -> str:
     """As Markdown, which also reads well in a terminal."""
-    names = list(next(iter(evaluation.lists.values())))
+    names = [name for name in next(iter(evaluation.lists.values())) if not name.startswith("precision")]
     rows = [
         [method, *(f"{found[name].mean:.3f} ± {found[name].margin:.3f}" for name in names)]
         for method, found in evaluation.lists.items()
@@ -29,8 +30,8 @@ def quality(evaluation: Evaluation) -> str:
         "",
         table(["method", *names], rows),
     ]
-    if evaluation.clicks:
-        figures = ", ".join(f"{name} {figure:.3f}" for name, figure in evaluation.clicks.items())
+    if evaluation.details and (clicks := evaluation.details.clicks).on_impressions and clicks.figures:
+        figures = ", ".join(f"{name} {figure:.3f}" for name, figure in clicks.figures.items())
         lines += ["", f"PCR-CA on the held-out impressions: {figures}."]
     return "\n".join(lines)
 

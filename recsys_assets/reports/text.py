@@ -13,8 +13,8 @@ SIMULATED = "This home holds a SIMULATED app store. Its figures say nothing abou
 
 
 def printable(text: str) -> str:
-    """Without line breaks, or control codes that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    """Without line breaks, control codes that a terminal would obey, or what XML forbids."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", text)
 
 
 def escaped(text: object) -> str:

@@ -1,6 +1,6 @@
+import re
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import recsys_assets
@@ -8,9 +8,12 @@ from recsys_assets.defs.graph import definitions
 from recsys_assets.defs.instance import CONFIG
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.home import Home
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.retrieval.model import UicModel
 from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, contents, days, lists, planted_log, rebuilt, versions
+
+
+def untimed(files):
+    """A training curve says how long each epoch took."""
+    return {name: content and re.sub(rb'"seconds":[^,}]+', b"", content) for name, content in files.items()}
 
 
 def test_the_graph_is_as_pinned(tmp_path):
@@ -38,7 +41,7 @@ def test_a_run_with_nothing_new_builds_and_registers_nothing(home, capsys):
 def test_a_ranker_setting_retrains_only_the_ranker_and_from_scratch(home):
     before = versions(home)
     recsys_assets.run(home.root, settings={"ranking.id_width": 8})
-    downstream = {"item_codes", "evaluation", "gate", "champion", "recommendations"}
+    downstream = {"item_codes", "evaluation", "gate", "champion", "recommendations", "report"}
     assert rebuilt(home, before) == {"backtest/pcr_ca_model", "pcr_ca_model"} | downstream
     assert not home.require("backtest/pcr_ca_model").facts["continued"]
 
@@ -54,13 +57,11 @@ def test_the_backtest_cannot_see_the_held_out_items(first_run, tmp_path):
     log.loc[held_out, "item_id"] = "other-" + log.item_id[held_out]
     recsys_assets.run(tmp_path, events=log, settings=TINY)
     home = Home(tmp_path)
-    for name in ("dataset", "co_engagement_graph", "interest_clusters", "user_interests"):
-        one, other = (
-            contents(side.folder(f"backtest/{name}", versions(side)[f"backtest/{name}"])) for side in (home, first_run)
-        )
-        assert one == other
-    for kind, name, part in ((UicModel, "uic_model", "towers"), (PcrCaModel, "pcr_ca_model", "weights")):
-        np.testing.assert_equal(*(getattr(side.load(kind, f"backtest/{name}"), part) for side in (home, first_run)))
+    names = [name for name in versions(home) if name.startswith("backtest/")]
+    assert len(names) == 6
+    for name in [*names, "pcae_codebook", "baseline_settings"]:
+        one, other = (untimed(contents(side.folder(name, versions(side)[name]))) for side in (home, first_run))
+        assert one == other, name
     assert home.load(Evaluation, "evaluation").final.mean() == 0 < original.final.mean()
 
 
@@ -69,3 +70,5 @@ def test_the_verdict_claims_a_win_on_tastes_and_none_on_noise(first_run, tmp_pat
     assert first_run.load(Evaluation, "evaluation").verdict.startswith("Better")
     assert not Home(tmp_path).load(Evaluation, "evaluation").verdict.startswith("Better")
     assert Home(tmp_path).require("champion").facts["reason"].startswith("It is the first model. No clear")
+    assert "Worth shipping" in (first_run.reports / "report.html").read_text()
+    assert "Worth shipping" not in (tmp_path / "reports/report.html").read_text()
