@@ -65,10 +65,10 @@ def test_the_backtest_cannot_see_the_held_out_items(first_run, tmp_path):
     assert home.load(Evaluation, "evaluation").final.mean() == 0 < original.final.mean()
 
 
-def test_the_verdict_claims_a_win_on_tastes_and_none_on_noise(first_run, tmp_path):
+def test_the_verdict_claims_a_win_over_popular_on_tastes_and_none_on_noise(first_run, tmp_path):
     recsys_assets.run(tmp_path, events=planted_log(days=FIRST_DAYS, tastes=1), settings=TINY)
-    assert first_run.load(Evaluation, "evaluation").verdict.startswith("Better")
-    assert not Home(tmp_path).load(Evaluation, "evaluation").verdict.startswith("Better")
+    assert first_run.load(Evaluation, "evaluation").standing("Popular") == 1
+    noise = Home(tmp_path).load(Evaluation, "evaluation")
+    assert noise.standing("Popular") == 0 and not noise.verdict.startswith("Better")
     assert Home(tmp_path).require("champion").facts["reason"].startswith("It is the first model. No clear")
-    assert "Worth shipping" in (first_run.reports / "report.html").read_text()
-    assert "Worth shipping" not in (tmp_path / "reports/report.html").read_text()
+    assert "no reason to prefer the models" in (tmp_path / "reports/report.html").read_text()

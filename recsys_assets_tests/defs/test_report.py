@@ -16,7 +16,7 @@ def page(home):
 def test_a_held_version_has_its_report_in_mlflow_and_its_plots_in_dagster(home):
     before = versions(home)
     recsys_assets.run(home.root, events=days(FIRST_DAYS + 1), settings={"operation.gate_users": 10**6})
-    assert "version 2 was held" in page(home) and "version 1 stays in service" in page(home)
+    assert "version 2 was held" in page(home) and "version 1 was the champion" in page(home)
     assert "baseline_settings" not in rebuilt(home, before)
     with Registry(home).fetched("2", "report") as logged:
         assert contents(logged) == contents(home.reports)
@@ -24,7 +24,7 @@ def test_a_held_version_has_its_report_in_mlflow_and_its_plots_in_dagster(home):
         assert "version 1 was promoted" in logged.read_text()
 
     metadata = dg.deserialize_value(home.require("report").facts["metadata"], dict)
-    assert metadata["verdict"].value.startswith("Better")
+    assert metadata["verdict"].value == home.require("evaluation").facts["verdict"]
     for name in ("methods", "engagement_groups", "auc_by_popularity", "interest_stability"):
         assert ElementTree.fromstring(base64.b64decode(metadata[name].value.split(",")[1][:-1])).tag.endswith("svg")
 

@@ -10,6 +10,7 @@ from recsys_assets.evaluation.methods import FINAL, POPULAR, POPULARITY, RETRIEV
 from recsys_assets.evaluation.scores import MAIN, Estimate, K
 from recsys_assets.evaluation.slices import CHOSEN, engagement_groups, item_slices, new_users, spreads
 from recsys_assets.recommender.stages import Stages
+from recsys_assets.reports.verdict import Release, advice
 from recsys_assets.settings.file import read_settings
 from recsys_assets_tests.support import engagements, log_of
 
@@ -31,6 +32,13 @@ def test_the_verdict_is_against_the_best_of_five_and_needs_a_sure_gain(evaluatio
     for gain, users, words in ((0.1, 99, "Better"), (0.04, 99, "No clear"), (-0.1, 99, "Worse"), (0.1, 9, "No clear")):
         verdict = replace(evaluation, gains=sure | {"EASE": Estimate(gain, 0.05)}, users=users).verdict
         assert verdict.startswith(words) and verdict.endswith('"EASE"')
+
+
+def test_shipping_is_advised_only_for_a_sure_win_that_serves(evaluation):
+    win, loss = (replace(evaluation, gains={"EASE": Estimate(gain, 0.05)}, users=99) for gain in (0.1, -0.1))
+    assert advice(win, Release(2, 2, "promoted", "")).startswith("Worth shipping")
+    assert "version 1 stays in service" in advice(win, Release(2, 1, "refused", ""))
+    assert advice(loss, Release(2, 2, "promoted", "")).startswith("Don't ship")
 
 
 def test_the_gate_gets_the_same_scores_without_the_other_baselines(built_home, trained, evaluation):
