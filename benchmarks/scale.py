@@ -47,7 +47,10 @@ def cli(place: Place, *arguments: object, name: str = "") -> Usage:
 
 
 def run(place: Place) -> list[Usage]:
-    """A step's times are from Dagster's event log, and include loading its inputs and storing its result."""
+    """A step's times are from Dagster's event log, and include loading its inputs and storing its result.
+
+    They also hold Dagster's own work for the step. A run with nothing to do pays all of that, and so bounds it.
+    """
     from recsys_assets.defs.instance import open_instance
 
     storage.remove(place.home)
@@ -71,7 +74,9 @@ def run(place: Place) -> list[Usage]:
         *map(watch.usage, assets),
         watch.usage(*checks)._replace(name="asset checks"),
         watch.usage(whole),
-        share("of that, outside the steps: start-up, imports and Dagster", outside),
+        share("of that, before the first step: imports, files, text model, Dagster", outside[:1]),
+        share("of that, Dagster between steps", outside[1:-1]),
+        share("of that, after the last step: the summary, with a sample list", outside[-1:]),
         share("of that, MLflow: gate and champion", [step for step in assets if step.name in MLFLOW_STEPS]),
         cli(place, "run", name="recsys run, with nothing to do"),
     ]
