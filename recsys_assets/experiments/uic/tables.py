@@ -99,8 +99,7 @@ EXPERIMENTS = [
     ),
     Experiment(
         "uic-engagement",
-        "NDCG@50 by how much users engage. Tenth 1 has the shortest histories. This is the paper's figure 3. "
-        + _SPLIT,
+        "NDCG@50 by how much users engage. Tenth 1 has the shortest histories. This is the paper's figure 3. " + _SPLIT,
         [_VANILLA, _clustered("KMeans"), _UIC],
         [Column(f"Tenth {number}", 1, 4, gain) for gain in (False, True) for number in range(1, 11)],
         "Vanilla",
