@@ -38,6 +38,7 @@ class Home:
         self.text_cache = self.root / "text-cache"
         self.mlflow = self.root / "mlflow"
         self.dagster = self.root / "dagster"
+        self.experiments = self.root / "experiment-cache"
         self.reports = self.root / "reports"
         self.format_file = self.root / "format"
         self.lock_file = self.root / ".lock"
@@ -49,7 +50,7 @@ class Home:
     @property
     def parts(self) -> list[Path]:
         """What the product keeps here. Anything else is the user's."""
-        folders = [self.raw, self.artifacts, self.text_cache, self.mlflow, self.dagster]
+        folders = [self.raw, self.artifacts, self.text_cache, self.mlflow, self.dagster, self.experiments]
         return [*folders, self.settings_file, self.format_file, self.warehouse, Path(f"{self.warehouse}.wal")]
 
     @contextmanager

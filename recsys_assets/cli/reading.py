@@ -71,7 +71,7 @@ def _read(
     if not (events or items or users):
         raise click.UsageError("Give the files to read with --events, --items or --users.")
     settings = read_settings(Home(home).settings_file, parse_assignments(assignments))[0]
-    return check(events, items, users, settings.input, out)
+    return check(events, items, users, settings.input, out, settings.memory_gb)
 
 
 COMMANDS = [check, init]

@@ -1,5 +1,6 @@
 """Cutting a log into what is learnt from and what is asked."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -75,7 +76,10 @@ def with_validation(log: Log, settings: SplitSettings, seed: int) -> Dataset:
     histories, rng = log.histories, np.random.default_rng(seed)
     asked, truth = _after(log, start, settings, rng)
     away = np.flatnonzero((histories.lengths >= 2) & (histories.last_times(start) < start))
-    away = rng.permutation(away)[: min(len(away) // 2, settings.most_users)]
+    # The same users from day to day, so that a model which continues has not learnt their answers, and needn't now.
+    names = log.users.names(away)
+    draws = [hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in names]
+    away = away[np.argsort(np.frombuffer(b"".join(draws), "<u8"))[: min(len(away) // 2, settings.most_users)]]
     tenth = np.zeros(len(histories), int)
     tenth[away] = -(-histories.lengths[away] // 10)
     withheld = histories.places_from_end < tenth[histories.owners]

@@ -56,3 +56,7 @@ class Warehouse(DuckDBResource):
         with explaining_locks(self.database), self.get_connection() as connection, closing(connection):
             limit_memory(connection, self._memory_gb)
             yield connection
+
+    def has(self, table: str) -> bool:
+        with self.connect() as db:
+            return (table,) in db.sql("show tables").fetchall()

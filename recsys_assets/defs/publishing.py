@@ -112,7 +112,7 @@ def champion(
 
 
 @dg.asset(group_name="serving", kinds={"duckdb"}, deps=[champion, snapshot])
-@unless_current("list_length")
+@unless_current("list_length", is_table=True)
 def recommendations(project: Project, warehouse: Warehouse) -> dg.Output[None]:
     """Every user's list from the champion: `user_id`, `item_id`, `rank` and `score`."""
     lists = Recommender.load(project.root).export(project.settings.list_length)

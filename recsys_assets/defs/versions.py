@@ -73,8 +73,13 @@ def last_made_with(project: Project, kind: type[T], ingredients: Iterable[Ingred
     return project.home.load(kind, name) if last and last.facts["recipe"] == recipe_of(project, ingredients) else None
 
 
-def unless_current(*ingredients: Ingredient, ignoring: Collection[str] = ()) -> Callable[[Compute], Compute]:
-    """Reuse the asset's last result if these and its inputs, other than those it is `ignoring`, are as they were."""
+def unless_current(
+    *ingredients: Ingredient, ignoring: Collection[str] = (), is_table: bool = False
+) -> Callable[[Compute], Compute]:
+    """Reuse the asset's last result if these and its inputs, other than those it is `ignoring`, are as they were.
+
+    One that `is_table` must also still be in the warehouse.
+    """
 
     def decorate(compute: Compute) -> Compute:
         @functools.wraps(compute)
@@ -87,7 +92,7 @@ def unless_current(*ingredients: Ingredient, ignoring: Collection[str] = ()) -> 
                 recipe, [(pointer.version, pointer.facts.get("run")) for pointer in map(home.require, upstream)]
             )
             kind, last = context.op_def.output_defs[0].dagster_type, home.pointer(name)
-            if last and last.facts["build"] == build:
+            if last and last.facts["build"] == build and (not is_table or inputs["warehouse"].has(name)):
                 value = None if kind.is_nothing else home.load(kind.typing_type, name)
                 metadata = dg.deserialize_value(last.facts["metadata"], dict)
                 return versioned(project, last.version, value, metadata | {"reused": True})

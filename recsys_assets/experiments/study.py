@@ -101,7 +101,7 @@ class Study:
     def folder(self) -> Path:
         """Another one whenever a stored asset changes, except the ranker's two: a row names those in `reads`."""
         data = {name: version for name, version in self.versions.items() if name not in _RANKERS}
-        return self.home.root / "experiments" / digest(importlib.metadata.version("recsys-assets"), data)
+        return self.home.experiments / digest(importlib.metadata.version("recsys-assets"), data)
 
     @property
     def scratch(self) -> Path:

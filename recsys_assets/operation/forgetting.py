@@ -53,7 +53,7 @@ def forget(home: Home, user_id: str) -> Forgotten:
             ]
         _rewrite_warehouse(home, settings.memory_gb)
         snapshots = _scrub_snapshots(home, user_id, rows["events"])
-        for folder in (home.artifacts / name for name in _REBUILT):
+        for folder in (home.experiments, *(home.artifacts / name for name in _REBUILT)):
             if folder.exists():
                 storage.discard(folder)
         exports = scrub_exports(home, user_id)

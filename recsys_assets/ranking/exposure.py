@@ -15,10 +15,13 @@ class Exposure:
         impressions, times = log.impressions, log.impressions.shown.times
         origin = int(log.last_refresh(times.min(initial=log.end)))
         shape = len(log.items), int(times.max(initial=origin) - origin) // PERIOD + 1
-        totals = sparse.csr_array(shape, dtype=np.complex128)  # shown and clicked, on one pattern of cells
+        parts = [sparse.csr_array(shape, dtype=np.complex128)]  # shown and clicked, on one pattern of cells
         for block in impressions.blocks():
             cells = impressions.shown.values[block], (times[block] - origin) // PERIOD
-            totals += sparse.csr_array((1 + 1j * impressions.clicked[block], cells), shape)
+            parts.append(sparse.csr_array((1 + 1j * impressions.clicked[block], cells), shape))
+            while len(parts) > 1 and parts[-2].nnz <= 2 * parts[-1].nnz:  # a sum costs the size of its larger part
+                parts.append(parts.pop() + parts.pop())
+        totals = sum(parts[1:], parts[0])
         totals.sort_indices()
         starts = origin + PERIOD * totals.indices.astype(np.int64)
         self._periods = Sequences.of_lengths(np.diff(totals.indptr), totals.indices, starts)

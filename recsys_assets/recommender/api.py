@@ -30,6 +30,7 @@ from recsys_assets.recommender.visits import Visit, nothing_seen, queries_of
 from recsys_assets.retrieval.index import best_unseen
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.models import TextSettings
+from recsys_assets.training.device import computing_on, device_of
 
 Id = str | int
 
@@ -48,7 +49,10 @@ class Recommender:
         snapshot: Snapshot | None = None,
         version: int | None = None,
         text_model: TextSettings | None = None,
+        device: str | None = None,
     ) -> None:
+        """`device` is for `export` and `score`. Single requests gain nothing from a GPU."""
+        self.device = device
         self.snapshot = snapshot.readable_by(bundle.snapshot) if snapshot else bundle.snapshot
         self.bundle, self.version, self.log, self.text_model = bundle, version, self.snapshot.log, text_model
         self.stages = Stages(bundle.uic, bundle.pcr_ca, self.log, self.snapshot.text)
@@ -60,7 +64,8 @@ class Recommender:
         place = Home(home)
         version = place.require("champion").version
         bundle = storage.load(Bundle, place.folder("champion", version))
-        return cls(bundle, place.load(Snapshot, "snapshot"), int(version), read_settings(place.settings_file)[0].text)
+        settings = read_settings(place.settings_file)[0]
+        return cls(bundle, place.load(Snapshot, "snapshot"), int(version), settings.text, settings.device)
 
     def recommend(
         self,
@@ -114,12 +119,13 @@ class Recommender:
     def export(self, k: int = 10, stage: Stage = "ranking", **rules: Any) -> pa.RecordBatchReader:
         """Every user's list, as a stream of `user_id`, `item_id`, `rank` and `score`."""
         length, log = self._length(k), self.log
-        answer = partial(self._lists, k=length, rules=Rules.of(**rules), stage=stage)
+        answer = partial(self._for_batches._lists, k=length, rules=Rules.of(**rules), stage=stage)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for start in progress.track(range(0, len(log.users), _USERS_IN_A_BATCH), "every user's list"):
                 users = np.arange(start, min(start + _USERS_IN_A_BATCH, len(log.users)))
-                lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
+                with computing_on(self.device):  # here, since whoever reads the stream may do so on another thread
+                    lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
                 rows, places = np.nonzero(lists.items != UNKNOWN)
                 ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
                 yield pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)
@@ -131,6 +137,11 @@ class Recommender:
 
         It is a click probability if the log had impressions, and else a logit that is good only for ordering.
         """
+        scorer = self._for_batches
+        with computing_on(self.device):
+            return scorer._score(rows)
+
+    def _score(self, rows: pa.Table) -> np.ndarray:
         if missing := [name for name in ("user_id", "item_id") if name not in rows.column_names]:
             raise RecsysError(f'The rows to score have no column "{missing[0]}".')
         log, count = self.log, len(rows)
@@ -145,7 +156,7 @@ class Recommender:
     def score_items(self, user_id: Id, item_ids: Iterable[Id]) -> np.ndarray:
         """`score` for one user, now."""
         items = pa.array(map(str, item_ids), pa.string())
-        return self.score(pa.table({"user_id": pa.repeat(str(user_id), len(items)), "item_id": items}))
+        return self._score(pa.table({"user_id": pa.repeat(str(user_id), len(items)), "item_id": items}))
 
     def row_of(self, item_id: Id) -> int:
         [row] = self.log.items.rows([str(item_id)])
@@ -161,6 +172,11 @@ class Recommender:
     def shelf(self) -> Shelf:
         # No deeper than the ranker reads, so that what a quota lets through was ranked.
         return Shelf(self.log, self.stages.retriever.space.clusters, self.stages.pcr_ca.settings.candidates)
+
+    @cached_property
+    def _for_batches(self) -> "Recommender":
+        """One whose tables, which are built on first use, are on the device."""
+        return self if device_of(self.device) == device_of(None) else Recommender(self.bundle, self.snapshot)
 
     @cached_property
     def _fallback(self) -> Fallback:

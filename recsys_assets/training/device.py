@@ -10,7 +10,10 @@ import torch
 from recsys_assets.errors import RecsysError
 
 
-def device_of(setting: str) -> torch.device:
+def device_of(setting: str | None) -> torch.device:
+    """None is the default device as it stands."""
+    if setting is None:
+        return torch.get_default_device()
     if setting == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(setting)
@@ -19,7 +22,7 @@ def device_of(setting: str) -> torch.device:
     return device
 
 
-def computing_on(setting: str) -> AbstractContextManager[object]:
+def computing_on(setting: str | None) -> AbstractContextManager[object]:
     """Make it this thread's default device. Networks and tables must be built and used on the same one."""
     device = device_of(setting)
     return nullcontext() if device == torch.get_default_device() else device  # the hook slows every call to torch

@@ -102,7 +102,7 @@ def test_a_trial_reruns_only_if_what_it_reads_has_changed(home):
     new_version(home, "backtest/dataset")
     toy.run(home, only=["high"])
     assert toy.ran == [(0.3, 0)]
-    assert len(list((home.root / "experiments").iterdir())) == 1
+    assert len(list(home.experiments.iterdir())) == 1
 
 
 def test_the_daily_run_and_another_experiment_may_go_on_meanwhile(home):
@@ -120,7 +120,7 @@ def test_the_daily_run_and_another_experiment_may_go_on_meanwhile(home):
     engagements = home.require("dataset").facts["engagements"]
     (toy := Toy(meanwhile)).run(home)
     assert seen == [(engagements, 50)] * 2
-    assert len(list(home.root.glob("experiments/*/trials/*.json"))) == 2 * len(toy.ran)
+    assert len(list(home.experiments.glob("*/trials/*.json"))) == 2 * len(toy.ran)
     assert home.pointer("champion") == champion
 
 
