@@ -14,6 +14,8 @@ class TextSettings(Section):
     """A sentence-transformers model: its name on huggingface.co, or a folder."""
     max_tokens: int = Field(128, ge=8)
     """Longer texts are cut here."""
+    language_model: str = Field("google/flan-t5-small", min_length=1)
+    """An encoder-decoder model or its folder. Only the KAR baseline of `recsys experiment uic` uses it."""
 
 
 class SplitSettings(Section):

@@ -184,7 +184,7 @@ def test_answers_outlast_the_process(planted, monkeypatch):
 
 
 def test_a_folder_without_a_language_model_is_explained(planted, tmp_path):
-    with pytest.raises(RecsysError, match="Set RECSYS_LANGUAGE_MODEL"):
+    with pytest.raises(RecsysError, match=r"Set text\.language_model"):
         trials.kar(planted, 0, str(tmp_path))
 
 

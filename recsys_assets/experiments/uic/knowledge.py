@@ -62,7 +62,7 @@ def _load(name: str) -> Callable[[list[str]], list[str]]:
         cause = str(error).strip().partition("\n")[0]
         raise RecsysError(
             f'Can\'t load the language model "{name}": {cause}\n'
-            "Set RECSYS_LANGUAGE_MODEL to an encoder-decoder model on huggingface.co, or to a folder that holds one."
+            "Set text.language_model to an encoder-decoder model on huggingface.co, or to a folder that holds one."
         ) from error
     model.to(torch.get_default_device(), fast_precision())
 

@@ -1,12 +1,10 @@
 """The UIC paper's tables as experiments."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from recsys_assets.experiments.study import Column, Experiment, Figures, Row, Study
 
-_LANGUAGE_MODEL = os.environ.get("RECSYS_LANGUAGE_MODEL") or "google/flan-t5-small"
 _PAPER = {"preset": "paper"}
 _NO_FUSION = _PAPER | {"retrieval.fusion": "none"}
 _FUSED = _PAPER | {"retrieval.fusion": "concatenation"}
@@ -66,7 +64,7 @@ EXPERIMENTS = [
             _row("Item-level attention", "exhaustive", _TOWERS, _NO_FUSION, "ItemAttention"),
             _row("Multi-level attention", "exhaustive", _TOWERS, _FUSED, "MultiLevelAttention"),
             _row("CSR", "exhaustive", _TOWERS, _FUSED, "Csr"),
-            _row("KAR", "kar", _TOWERS, _FUSED, _LANGUAGE_MODEL),
+            _row("KAR", "kar", (*_TOWERS, "text.language_model"), _FUSED),
             _UIC,
             _row("Default retriever", "default_retriever", (), {}),
         ],

@@ -54,7 +54,8 @@ def exhaustive(study: Study, seed: int, model: str) -> Figures:
     return training | _measure(study, FullSearch(towers, space, log))
 
 
-def kar(study: Study, seed: int, language_model: str) -> Figures:
+def kar(study: Study, seed: int) -> Figures:
+    language_model = study.settings.text.language_model
     log, known = _split(study).training, knowledge(study, language_model)
     if not known.any():
         progress.say("  KAR has no figures: the items have no titles or categories to ask about.")
