@@ -64,7 +64,7 @@ def report(
     made = make_report(evaluation, recommender, release, ab_test, history, project.settings)
     made.write(home.reports)
     log_report(Registry(home), str(release.version), [home.reports / PAGE, home.reports / GRAPHML])
-    metadata = {
+    metadata: dict[str, Any] = {
         "verdict": evaluation.verdict,
         "findings": " ".join(findings(evaluation)),
         "gate": f"Version {release.version} was {release.gate}. {release.reason}",

@@ -6,13 +6,13 @@ import duckdb
 import numpy as np
 
 from recsys_assets import metrics
+from recsys_assets.evaluation.scores import FEWEST_USERS
 from recsys_assets.reports.text import table
 from recsys_assets.settings.serving import ServingSettings
 
 CHAMPION, CHALLENGER = ARMS = "champion", "challenger"
 
 _REQUEST = rf"^ab-(\d+)-(\d+)-({CHAMPION}|{CHALLENGER})-"
-_FEWEST_USERS = 30  # in an arm; with fewer, an interval from the normal curve can't be trusted
 _RATES = {
     "click rate": ("clicked", "shown"),
     "conversion rate": ("converted", "clicked"),
@@ -73,7 +73,7 @@ def compare_arms(db: duckdb.DuckDBPyConnection, settings: ServingSettings) -> Co
     rates = {
         name: Rate(*(_ratio(counts[arm][part], counts[arm][whole]) for arm in ARMS))
         for name, (part, whole) in _RATES.items()
-        if all(np.count_nonzero(counts[arm][whole]) >= _FEWEST_USERS for arm in ARMS)
+        if all(np.count_nonzero(counts[arm][whole]) >= FEWEST_USERS for arm in ARMS)
     }
     return Comparison(versions, {arm: len(counts[arm]["users"]) for arm in ARMS}, rates)
 

@@ -82,7 +82,7 @@ def neighbourhood(recommender: Recommender, item_id: str, seed: int) -> Neighbou
     A popular item stands in for one that is unknown or has no text.
     """
     log, stages = recommender.log, recommender.stages
-    described = stages.text.any(axis=1)
+    described = np.asarray(stages.text.any(axis=1))
     if described.sum() < _FEWEST_DOTS or not stages.pcr_ca.settings.content:
         return None
     [row] = log.items.rows([item_id])
