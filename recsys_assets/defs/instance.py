@@ -7,6 +7,7 @@ from pathlib import Path
 import dagster as dg
 
 from recsys_assets import storage
+from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 
 CONFIG = """\
@@ -38,7 +39,14 @@ def dagster_home(home: Home) -> Path:
 def open_instance(folder: Path) -> dg.DagsterInstance:
     # Dagster would otherwise copy the terminal's output to files, through a process of its own.
     uncaptured = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-    return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": uncaptured})
+    try:
+        return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": uncaptured})
+    except Exception as error:  # the YAML parser, Dagster and the database's driver each raise their own kinds
+        cause = str(error.__cause__ or error).strip()
+        raise RecsysError(
+            f"Can't open Dagster's store: {cause}\nCheck {folder / 'dagster.yaml'}. "
+            'PostgreSQL must be running, and needs `pip install ".[postgres]"`.'
+        ) from error
 
 
 @contextmanager

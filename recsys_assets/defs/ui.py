@@ -1,6 +1,7 @@
 """`recsys ui`: Dagster's and MLflow's servers for one home, on loopback."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -49,7 +50,7 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
         for name, command in commands.items():
             servers[name] = subprocess.Popen([sys.executable, "-m", *command], env=environment, start_new_session=True)
             stack.callback(_stop, servers[name])
-        mlflow_url = outside_uri() or f"http://{_LOOPBACK}:{mlflow_port}"
+        mlflow_url = re.sub(r"//.*@", "//", outside_uri() or f"http://{_LOOPBACK}:{mlflow_port}")  # less a password
         progress.say(
             f"Starting Dagster at http://{_LOOPBACK}:{dagster_port} and MLflow at {mlflow_url}. Ctrl-C stops them."
         )

@@ -23,6 +23,7 @@ _ABSOLUTE_PATHS = {
 def open_client(home: Home) -> mlflow.MlflowClient:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     home.mlflow.mkdir(parents=True, exist_ok=True)
     if not outside_uri():
         if not database(home).exists():
