@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from recsys_assets import progress, storage
 from recsys_assets.dataset.vocabulary import Vocabulary, take_known
 from recsys_assets.errors import RecsysError
+from recsys_assets.pieces import Map
 from recsys_assets.settings.models import TextSettings
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def encoder_id(settings: TextSettings) -> str:
     return _digest(repr((settings.model, settings.max_tokens, stamps)))
 
 
-def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path) -> tuple[ItemTexts, int]:
+def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path, spread: Map = map) -> tuple[ItemTexts, int]:
     """Embed a table of `item_id`, `title`, `description` and `categories`. Also counts the texts not yet cached."""
     columns = (catalogue[name].to_pylist() for name in ("title", "description", "categories"))
     texts = [item_text(*parts) for parts in zip(*columns, strict=True)]
@@ -93,7 +94,7 @@ def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path) -> tup
     folder = cache / encoder
     cached = set(_read_cache(folder, ["key"])["key"].to_pylist()) if any(folder.glob("[!.]*")) else set()
     missing = {key: text for key, text in zip(keys, texts, strict=True) if text and key not in cached}
-    _fill_cache(folder, missing, settings)
+    _fill_cache(folder, missing, settings, spread)
     if any(texts):
         known = _read_cache(folder, ["key", "vector"])
         flat = known["vector"].combine_chunks().flatten().to_numpy().reshape(len(known), -1)
@@ -103,15 +104,21 @@ def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path) -> tup
     return ItemTexts(Vocabulary.of(catalogue["item_id"].to_pylist()), vectors, encoder), len(missing)
 
 
-def _fill_cache(folder: Path, texts: dict[str, str], settings: TextSettings) -> None:
+def _fill_cache(folder: Path, texts: dict[str, str], settings: TextSettings, spread: Map) -> None:
     """Write a file at a time, so that an interrupted run keeps its work."""
     by_length = sorted(texts, key=lambda key: (len(texts[key]), key))  # similar lengths need little padding
-    for start in progress.track(range(0, len(texts), _TEXTS_PER_CACHE_FILE), f"embedding {len(texts):,} texts"):
-        keys = by_length[start : start + _TEXTS_PER_CACHE_FILE]
-        vectors = encode([texts[key] for key in keys], settings)
-        column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-        with storage.replacing(folder / f"{_digest(''.join(keys))}.parquet") as draft:
-            pq.write_table(pa.table({"key": keys, "vector": column}), draft, use_dictionary=False)
+    starts = range(0, len(texts), _TEXTS_PER_CACHE_FILE)
+    pieces = [[texts[key] for key in by_length[start : start + _TEXTS_PER_CACHE_FILE]] for start in starts]
+    tables = spread(partial(_embedded, settings), pieces)
+    for table in progress.track(tables, f"embedding {len(texts):,} texts", len(pieces)):
+        with storage.replacing(folder / f"{_digest(''.join(table['key'].to_pylist()))}.parquet") as draft:
+            pq.write_table(table, draft, use_dictionary=False)
+
+
+def _embedded(settings: TextSettings, texts: list[str]) -> pa.Table:
+    vectors = encode(texts, settings)
+    column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+    return pa.table({"key": [_digest(text) for text in texts], "vector": column})
 
 
 def _read_cache(folder: Path, columns: list[str]) -> pa.Table:

@@ -10,6 +10,7 @@ from recsys_assets.content.text import ItemTexts, embed_items, encoder_id
 from recsys_assets.defs.metadata import preview, training
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import unless_current
+from recsys_assets.distributed.workers import Workers
 from recsys_assets.ranking.model import PcrCaModel
 
 
@@ -21,7 +22,8 @@ def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[It
         catalogue = db.sql(
             "select item_id, title, description, categories from items order by item_id"
         ).to_arrow_table()
-    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache)
+    workers = Workers(project.home, project.settings)
+    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache, workers.map)
     metadata = {
         "model": project.settings.text.model,
         "items": len(texts.items),

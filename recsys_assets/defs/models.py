@@ -1,6 +1,7 @@
 """From a log to both models. The graph has this twice: on the past, to measure, and on everything, to serve."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import dagster as dg
@@ -14,6 +15,8 @@ from recsys_assets.defs.metadata import markdown, strongest, training
 from recsys_assets.defs.planning import clustering, generation
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import Compute, Ingredient, last_made_with, unless_current
+from recsys_assets.distributed.exchange import Stored
+from recsys_assets.distributed.workers import Workers
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
@@ -64,6 +67,11 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         last = last_made_with(project, kind, recipe)
         return last if last and last.trained_through <= split.validation_start else None
 
+    def fitted(name: str, fit: Callable[..., Model], project: Project, *inputs: object) -> Model:
+        """`fit(dataset, *inputs)`. The dataset may be many GB, so it goes by its path."""
+        dataset = Stored.of(project.home, Dataset, "/".join([*prefix, "dataset"]))
+        return Workers(project.home, project.settings).fit(name, partial(fit, dataset, *inputs))
+
     # First of all steps after the tables, so that a log too small to split fails before any text is embedded.
     @asset(
         "duckdb", "split", "seed", "ranking.label", deps=["events", "items", "users"], op_tags={"dagster/priority": 1}
@@ -89,7 +97,8 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     @asset("numba", "graph")
     def co_engagement_graph(dataset: Dataset, project: Project) -> dg.Output[ItemGraph]:
         """Items joined by the users they share, each with its strongest neighbours."""
-        graph = build_graph(dataset.training.histories, dataset.log.items, project.settings.graph)
+        workers = Workers(project.home, project.settings)
+        graph = build_graph(dataset.training.histories, dataset.log.items, project.settings.graph, workers.map_by_core)
         linked = int(np.count_nonzero(np.diff(graph.neighbours.indptr)))
         return dg.Output(graph, metadata={"edges": graph.neighbours.nnz, "items_with_edges": linked})
 
@@ -146,16 +155,8 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         """The retriever: two towers fused with the user's interests, searched within clusters by faiss."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
         start = start_of(UicModel, "uic_model", _UIC, dataset, project)
-        model = fit_uic(
-            dataset,
-            co_engagement_graph,
-            interest_clusters,
-            user_interests,
-            text,
-            settings.retrieval,
-            settings.seed,
-            start,
-        )
+        inputs = co_engagement_graph, interest_clusters, user_interests, text
+        model = fitted("retrieval", fit_uic, project, *inputs, settings.retrieval, settings.seed, start)
         return dg.Output(model, metadata={"continued": start is not None, **training(model.curve)})
 
     @asset("pytorch", *_PCR_CA, continues=True)
@@ -169,7 +170,8 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         """The ranker: ID and code vectors under dual attention, trained jointly with the codebook and alignment."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
         start = start_of(PcrCaModel, "pcr_ca_model", _PCR_CA, dataset, project)
-        model = fit_ranker(dataset, uic_model, pcae_codebook, text, settings.ranking, settings.seed, start)
+        inputs = uic_model, pcae_codebook, text
+        model = fitted("ranking", fit_ranker, project, *inputs, settings.ranking, settings.seed, start)
         metadata = {
             "continued": start is not None,
             "trained_on": "impressions" if model.on_impressions else "sampled negatives",

@@ -1,15 +1,17 @@
 """The co-engagement graph: items joined by the users they share."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.pieces import Map, on_threads
 from recsys_assets.settings.models import GraphSettings
 
 _EDGES_IN_A_BLOCK = 1 << 17
@@ -23,7 +25,9 @@ class ItemGraph:
     """[items, items], float32. A row holds an item's strongest neighbours, so the matrix need not be symmetric."""
 
 
-def build_graph(histories: Sequences, items: Vocabulary, settings: GraphSettings) -> ItemGraph:
+def build_graph(
+    histories: Sequences, items: Vocabulary, settings: GraphSettings, spread: Map = on_threads
+) -> ItemGraph:
     """Join items that stand near each other in a history, and keep each item's strongest neighbours.
 
     The window bounds the work for a heavy user. Rows are summed one at a time, so memory is that of the result.
@@ -40,21 +44,31 @@ def build_graph(histories: Sequences, items: Vocabulary, settings: GraphSettings
     starts = np.concatenate([[0], np.cumsum(np.bincount(histories.values, minlength=count))])
     keep = min(settings.neighbours or count, count)
     step = max(_FEWEST_IN_A_BLOCK, _EDGES_IN_A_BLOCK // keep)
-
-    def block(first: int) -> sparse.csr_array:
-        last = min(first + step, count)
-        arrays = _strongest_neighbours(
-            first, last, starts, places, owners, histories.offsets, histories.values,
-            user_weights, closeness, settings.backward, scale, keep,
-        )  # fmt: skip
-        return sparse.csr_array(arrays, shape=(last - first, count))
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        neighbours = sparse.vstack(list(pool.map(block, range(0, count, step))), format="csr")
+    block = partial(
+        _block, starts, places, owners, histories.offsets, histories.values,
+        user_weights, closeness, settings.backward, scale, keep,
+    )  # fmt: skip
+    tables = spread(block, [(first, min(first + step, count)) for first in range(0, count, step)])
+    rows = [_as_matrix(batch, count) for table in tables for batch in table.to_batches()]
+    neighbours = sparse.vstack(rows, format="csr")
     neighbours.sort_indices()
     if not settings.weighted:
         neighbours.data[:] = 1
     return ItemGraph(items, neighbours)
+
+
+def _block(*arguments: Any) -> pa.Table:
+    """A row for each item of a block. The arguments are the kernel's, but the block's bounds come last, as a pair."""
+    *shared, (first, last) = arguments
+    weights, neighbours, offsets = _strongest_neighbours(first, last, *shared)
+    columns = [pa.ListArray.from_arrays(offsets, values) for values in (weights, neighbours)]
+    return pa.table(columns, names=["weights", "neighbours"])
+
+
+def _as_matrix(rows: pa.RecordBatch, count: int) -> sparse.csr_array:
+    weights, neighbours = (column.flatten().to_numpy() for column in rows.columns)
+    offsets = rows["weights"].offsets.to_numpy()
+    return sparse.csr_array((weights, neighbours, offsets - offsets[0]), shape=(len(rows), count))
 
 
 @numba.njit(cache=True, nogil=True)

@@ -9,6 +9,7 @@ from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
 from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
 from recsys_assets.settings.operation import OperationSettings
+from recsys_assets.settings.ray import RaySettings
 from recsys_assets.settings.report import ReportSettings
 from recsys_assets.settings.section import Section
 from recsys_assets.settings.serving import ServingSettings
@@ -78,6 +79,7 @@ class Settings(Section):
     operation: OperationSettings = OperationSettings()
     report: ReportSettings = ReportSettings()
     serving: ServingSettings = ServingSettings()
+    ray: RaySettings = RaySettings()
 
     @model_validator(mode="before")
     @classmethod

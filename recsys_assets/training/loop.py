@@ -16,6 +16,7 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.settings.section import Schedule
 from recsys_assets.training.device import mixed_precision
 from recsys_assets.training.optimizer import AdamW, Average
+from recsys_assets.training.peers import Peers
 
 Batch = TypeVar("Batch")
 Curve = list[dict[str, float]]
@@ -46,23 +47,27 @@ def train(
     """Minimise the sum of `losses`, and leave `network` in eval mode with its best weights.
 
     `batches` is called once an epoch. `validate` gives a figure to maximise; without it every epoch runs.
-    `name` is the settings section of the schedule.
+    `name` is the settings section of the schedule. Under `peers.together(name)`, several processes share each step.
     """
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer, average = AdamW(parameters, schedule), Average(parameters, schedule.averaging)
+    peers = Peers(name)
     curve: Curve = []
     best, started = network.state_dict(), time.perf_counter()
     for epoch in progress.track(range(schedule.epochs), f"{name}: epochs"):
+        peers.align(network)
         network.train()
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         counts: Counter[str] = Counter()
-        for step, batch in enumerate(average.following(progress.track(batches(), f"{name}: epoch {epoch + 1}"))):
+        steps = progress.track(peers.sharing(batches), f"{name}: epoch {epoch + 1}")
+        for step, batch in enumerate(average.following(steps)):
             with mixed_precision():
                 parts = losses(batch)
             total = torch.stack(list(parts.values())).sum()
             if step % _STEPS_BETWEEN_CHECKS == 0:
                 _finite(total.item(), name, epoch)
             total.backward()
+            peers.average_gradients(parameters)
             optimizer.step()
             counts.update(parts.keys())
             for part, loss in parts.items():
@@ -74,6 +79,7 @@ def train(
         if validate:
             curve[-1]["validation"] = validate()
         curve[-1]["seconds"] = time.perf_counter() - started
+        curve[-1] = peers.mean(curve[-1])
         since_best = len(curve) - best_epoch(curve)
         if since_best == 0:
             best = copy.deepcopy(network.state_dict())
