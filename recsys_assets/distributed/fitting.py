@@ -3,10 +3,11 @@
 import socket
 from contextlib import closing
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, collective
+from ray.train import TrainingFailedError, collective
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from torch import distributed
 
@@ -20,9 +21,14 @@ from recsys_assets.training.peers import together
 Model = TypeVar("Model")
 
 
+class _Trainer(DataParallelTrainer):
+    def _register_sigint_handler(self, controller: object) -> None:
+        """Ray's would make Ctrl-C exit with 0, for the rest of the process."""
+
+
 def fit_on(crew: Crew, exchange: Exchange, name: str, fit: partial[Model]) -> Model:
     """If a worker is lost, Ray starts all of them again, and they train from the beginning."""
-    trainer = DataParallelTrainer(
+    trainer = _Trainer(
         partial(_work, crew, exchange, name, exchange.packed(fit)),
         scaling_config=ScalingConfig(
             num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker={"CPU": crew.cpus}
@@ -33,16 +39,15 @@ def fit_on(crew: Crew, exchange: Exchange, name: str, fit: partial[Model]) -> Mo
             failure_config=FailureConfig(max_failures=crew.restarts, controller_failure_limit=crew.restarts),
         ),
     )
-    trainer._register_sigint_handler = lambda _: None  # it would make Ctrl-C exit with 0, for the rest of the process
     try:
-        result = trainer.fit().return_value
+        outcome: Any = trainer.fit()  # Ray's annotation names its older `Result`
     except TrainingFailedError as error:
         raise RecsysError(
             f"Training the {name} model on Ray failed, and ray.restarts ({crew.restarts}) is used up. {error}"
         ) from error
-    if isinstance(result, RecsysError):
-        raise result
-    return result.load()
+    if isinstance(outcome.return_value, RecsysError):
+        raise outcome.return_value
+    return outcome.return_value.load()
 
 
 def _work(crew: Crew, exchange: Exchange, name: str, fit: partial[Model]) -> Stored | RecsysError | None:
