@@ -33,7 +33,7 @@ def fit_on(crew: Crew, exchange: Exchange, name: str, fit: partial[Model]) -> Mo
         scaling_config=ScalingConfig(
             num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker={"CPU": crew.cpus}
         ),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[arg-type]
             name="train",
             storage_path=str(exchange.folder),
             failure_config=FailureConfig(max_failures=crew.restarts, controller_failure_limit=crew.restarts),
