@@ -33,8 +33,9 @@ from recsys_assets.settings.root import Settings
 from recsys_assets.settings.simulation import SimulationSettings
 from recsys_assets.training.loop import seeded, train
 
-STORE = SimulationSettings(apps=80_000, users=500, days=28, impressions=1_000_000)
-HISTORY, CANDIDATES, USERS_AT_ONCE = 50, 100, 10
+STORE = SimulationSettings(apps=80_000, users=1000, days=28, impressions=2_000_000)
+HISTORY, CANDIDATES, USERS = 50, 100, 1200
+USERS_AT_ONCE = 10, 60  # each model is timed at whichever suits it
 
 
 def din(items: int) -> DIN:
@@ -61,23 +62,37 @@ def epoch(dataset: Dataset, describe: Describe, settings: RankingSettings) -> Ca
     return lambda: in_batches(source.pools(), describe, source.groups_in_a_step, HISTORY, rng)
 
 
-def candidate_groups(log: Log) -> Iterator[Groups]:
+def candidate_groups(log: Log, size: int) -> Iterator[Groups]:
     rng, users = seeded(0), np.flatnonzero(log.histories.lengths >= HISTORY)
-    for _ in range(200):
-        items = rng.integers(len(log.items), size=(USERS_AT_ONCE, CANDIDATES), dtype=np.int32)
-        yield Groups.of_queries(log, log.queries(rng.choice(users, USERS_AT_ONCE)), items)
+    for _ in range(USERS // size):
+        items = rng.integers(len(log.items), size=(size, CANDIDATES), dtype=np.int32)
+        yield Groups.of_queries(log, log.queries(rng.choice(users, size)), items)
 
 
 def report(name: str, dataset: Dataset, started: float, score: Callable) -> None:
     rows = len(dataset.log.impressions) / (time.perf_counter() - started)
-    batches = list(candidate_groups(dataset.log))
-    score(batches[0])
-    started = time.perf_counter()
-    with torch.no_grad():
-        count = sum(len(score(groups).ravel()) for groups in batches)
-    print(
-        f"{name}: {rows:,.0f} training rows/s, {count / (time.perf_counter() - started):,.0f} candidates/s", flush=True
-    )
+    rates = []
+    for size in USERS_AT_ONCE:
+        batches = list(candidate_groups(dataset.log, size))
+        with torch.no_grad():
+            score(batches[0])
+            started = time.perf_counter()
+            rates.append(sum(len(score(groups).ravel()) for groups in batches) / (time.perf_counter() - started))
+    print(f"{name}: {rows:,.0f} training rows/s, {max(rates):,.0f} candidates/s", flush=True)
+
+
+def time_din(warehouse: Path, settings: RankingSettings) -> None:
+    started, dataset = time.perf_counter(), whole(read_warehouse(warehouse))
+    network = din(len(dataset.log.items))
+
+    def losses(examples: Examples) -> dict[str, torch.Tensor]:
+        labels = torch.from_numpy(examples.labels[examples.real]).float()
+        chances = network(flat(examples.groups, examples.real))
+        return {"click": torch.nn.functional.binary_cross_entropy(chances, labels)}
+
+    train(network, settings, name="ranking", batches=epoch(dataset, lambda _: None, settings), losses=losses)
+    name = f"DIN, IDs only, batches of {settings.batch_size}"
+    report(name, dataset, started, lambda groups: network(flat(groups, groups.items >= 0)))
 
 
 def main() -> None:
@@ -101,17 +116,8 @@ def main() -> None:
             train(ranker.network, ranking, name="ranking", batches=batches, losses=JointLosses(ranker, rng))
             report(name, dataset, started, ranker.of_groups)
 
-        started, dataset = time.perf_counter(), whole(read_warehouse(warehouse))
-        network = din(len(dataset.log.items))
-
-        def losses(examples):
-            labels = torch.from_numpy(examples.labels[examples.real]).float()
-            return {
-                "click": torch.nn.functional.binary_cross_entropy(network(flat(examples.groups, examples.real)), labels)
-            }
-
-        train(network, ranking, name="ranking", batches=epoch(dataset, lambda _: None, ranking), losses=losses)
-        report("DIN, IDs only", dataset, started, lambda groups: network(flat(groups, groups.items >= 0)))
+        for size in (ranking.batch_size // 2, ranking.batch_size):
+            time_din(warehouse, ranking.model_copy(update={"batch_size": size}))
 
 
 if __name__ == "__main__":

@@ -32,10 +32,12 @@ def run(home: str | None, assignments: tuple[str, ...], **given: Any) -> None:
     from recsys_assets.home import Home
     from recsys_assets.operation.status import home_option, notes
     from recsys_assets.recommender.api import Recommender
+    from recsys_assets.reports.page import PAGE
     from recsys_assets.reports.summary import summary
 
     where = home_option(home)
     next_steps = [
+        f"open {Home(home).reports / PAGE} in a browser",
         f"recsys recommend USER{where}",
         f"recsys export --out lists.parquet{where}",
         f"recsys ui{where}    # the asset graph, training curves and registered models",

@@ -1,6 +1,7 @@
 """Item texts as vectors, by a sentence-transformers model."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -67,7 +68,8 @@ def _encoder(settings: TextSettings, device: str, precision: "torch.dtype") -> "
             f'Can\'t load the text model "{settings.model}": {cause}\n'
             "Set text.model to a sentence-transformers model on huggingface.co, or to a folder that holds one."
         ) from error
-    encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
+    with suppress(AttributeError):  # static embeddings have no limit to set
+        encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
     return encoder
 
 

@@ -44,7 +44,7 @@ def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> dg.Outpu
 
 
 @dg.asset(group_name="content", kinds={"duckdb"})
-@unless_current()
+@unless_current(is_table=True)
 def item_codes(
     pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
 ) -> dg.Output[None]:

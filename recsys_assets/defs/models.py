@@ -14,7 +14,7 @@ from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validati
 from recsys_assets.defs.metadata import markdown, strongest, training
 from recsys_assets.defs.planning import clustering, generation
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.versions import Compute, Ingredient, last_made_with, unless_current
+from recsys_assets.defs.versions import Compute, Ingredient, digest, last_made_with, recipe_of, unless_current
 from recsys_assets.distributed.exchange import Stored
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.interests.clusters import Clusters, cluster_items
@@ -38,7 +38,7 @@ _PCR_CA: list[Ingredient] = ["split", "codebook", "ranking", "seed", generation]
 
 
 def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
-    """Live clusters and models continue from today's backtest ones, so knowledge flows one way."""
+    """Live clusters and models continue from backtest ones and never the other way, so no backtest sees its future."""
     prefix = [] if live else [BACKTEST]
     assets: dict[str, dg.AssetsDefinition] = {}
 
@@ -61,11 +61,17 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 
     def start_of(
         kind: type[Model], name: str, recipe: list[Ingredient], split: Dataset, project: Project
-    ) -> Model | None:
-        if live:
-            return project.home.load(kind, f"{BACKTEST}/{name}")
-        last = last_made_with(project, kind, recipe)
-        return last if last and last.trained_through <= split.validation_start else None
+    ) -> tuple[Model | None, dict[str, Any]]:
+        """The model to continue from, and metadata. Its `origin` names the training from scratch behind it."""
+        home, last = project.home, last_made_with(project, kind, recipe)
+        usable = last is not None and last.trained_through <= split.validation_start
+        own = home.require("/".join([*prefix, name])).facts.get("origin") if usable else None
+        if not live:
+            origin = own or digest(recipe_of(project, recipe), home.require(f"{BACKTEST}/dataset").version)
+            return last if own else None, {"continued": bool(own), "origin": origin}
+        # Yesterday's live model has met all but a day's events, and the backtest's neither held-out stretch.
+        origin = home.require(f"{BACKTEST}/{name}").facts["origin"]
+        return last if own == origin else home.load(kind, f"{BACKTEST}/{name}"), {"continued": True, "origin": origin}
 
     def fitted(name: str, fit: Callable[..., Model], project: Project, *inputs: object) -> Model:
         """`fit(dataset, *inputs)`. The dataset may be many GB, so it goes by its path."""
@@ -80,7 +86,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         """The log as arrays. The backtest's ends at the test cut, and holds out validation cases before that."""
         settings = project.settings
         with warehouse.connect() as db:
-            log = read_log(db, settings.ranking.label)
+            log = read_log(db, settings.ranking.label, impressions=live)
             if not live:
                 log = read_log(db, settings.ranking.label, before=time_cut(log, settings.split))
         split = whole(log) if live else with_validation(log, settings.split, settings.seed)
@@ -154,10 +160,10 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[UicModel]:
         """The retriever: two towers fused with the user's interests, searched within clusters by faiss."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start = start_of(UicModel, "uic_model", _UIC, dataset, project)
+        start, lineage = start_of(UicModel, "uic_model", _UIC, dataset, project)
         inputs = co_engagement_graph, interest_clusters, user_interests, text
         model = fitted("retrieval", fit_uic, project, *inputs, settings.retrieval, settings.seed, start)
-        return dg.Output(model, metadata={"continued": start is not None, **training(model.curve)})
+        return dg.Output(model, metadata=lineage | training(model.curve))
 
     @asset("pytorch", *_PCR_CA, continues=True)
     def pcr_ca_model(
@@ -169,11 +175,11 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[PcrCaModel]:
         """The ranker: ID and code vectors under dual attention, trained jointly with the codebook and alignment."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start = start_of(PcrCaModel, "pcr_ca_model", _PCR_CA, dataset, project)
+        start, lineage = start_of(PcrCaModel, "pcr_ca_model", _PCR_CA, dataset, project)
         inputs = uic_model, pcae_codebook, text
         model = fitted("ranking", fit_ranker, project, *inputs, settings.ranking, settings.seed, start)
         metadata = {
-            "continued": start is not None,
+            **lineage,
             "trained_on": "impressions" if model.on_impressions else "sampled negatives",
             "share_of_final_score": model.share,
             **training(model.curve),

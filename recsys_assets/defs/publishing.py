@@ -10,12 +10,13 @@ from recsys_assets.defs.metadata import preview
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.quality import collapse_message, from_backtest
 from recsys_assets.defs.versions import digest, unless_current, versioned
+from recsys_assets.distributed.lists import every_list
+from recsys_assets.distributed.workers import Workers
 from recsys_assets.errors import RecsysError
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.evaluation.gate import Backtested, Decision, Evidence, compare, decide
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.registry.location import outside_uri
@@ -115,7 +116,7 @@ def champion(
 @unless_current("list_length", is_table=True)
 def recommendations(project: Project, warehouse: Warehouse) -> dg.Output[None]:
     """Every user's list from the champion: `user_id`, `item_id`, `rank` and `score`."""
-    lists = Recommender.load(project.root).export(project.settings.list_length)
+    lists = every_list(Workers(project.home, project.settings), project.settings.list_length)
     with warehouse.connect() as db:
         db.register("new_lists", lists)
         db.execute("create or replace table recommendations as from new_lists")

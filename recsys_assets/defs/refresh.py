@@ -11,6 +11,7 @@ import duckdb
 
 from recsys_assets import progress, storage
 from recsys_assets.content.text import encoder_id, load_encoder
+from recsys_assets.distributed.connection import check_ray
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.ingest import holding, movielens
@@ -56,6 +57,7 @@ def run(
         if dataset == "simulated" or not (given or place.settings_file.exists() or origins(place)):
             changes = _DEMO | changes
         chosen, settings_text = read_settings(place.settings_file, changes)
+        check_ray(chosen.ray)
         if chosen.simulated and given:
             raise mixing_error(place)
         if dataset not in (None, "simulated"):

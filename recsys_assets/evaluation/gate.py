@@ -30,7 +30,7 @@ class Backtested:
 @dataclass(frozen=True)
 class Evidence:
     users: np.ndarray  # uint64: hashes of their ids
-    scores: np.ndarray  # [users, 3]: the main metric of the challenger, the champion and the best baseline
+    scores: np.ndarray  # [users, 3]: the main metric of the challenger, the champion and popularity
 
     @classmethod
     def none(cls) -> "Evidence":
@@ -83,11 +83,11 @@ def decide(evidence: Evidence, settings: OperationSettings) -> Decision:
         reason = f"The gate needs {settings.gate_users:,} users (operation.gate_users), and has {count:,} so far."
         return Decision("held", reason, evidence)
     challenger, champion, baseline = evidence.scores.T
-    rivals = {"the champion": champion, "the best baseline": baseline}
+    rivals = {"the champion": champion, "popularity": baseline}
     slack = {name: Estimate.of(challenger - (1 - margin) * scores) for name, scores in rivals.items()}
     figures = (
         f"{MAIN} on {count:,} users is {challenger.mean():.3f}, beside the champion's {champion.mean():.3f} "
-        f"and the best baseline's {baseline.mean():.3f}"
+        f"and popularity's {baseline.mean():.3f}"
     )
     if ahead := [name for name, found in slack.items() if found.mean + found.margin < 0]:
         return Decision("refused", f"It is more than {margin:.0%} behind {' and '.join(ahead)}: {figures}.", evidence)

@@ -22,6 +22,7 @@ from recsys_assets.ranking.tallies import (
 TYPICAL_RATE, PRIOR = 0.1, 5  # a smoothed rate starts from this many impressions at the typical one
 _AGE_KNOTS = np.log1p(AGE_STARTS / 3600, dtype=np.float32)
 _TEXTS_COMPARED = 50
+_ROWS_IN_A_PRODUCT = 32  # more would wake BLAS's own threads
 _STEPS = len(AGE_STARTS) - 1
 _HISTORY = _STEPS + 6  # where each kind's columns start
 _SHOWN = _HISTORY + 11
@@ -82,6 +83,7 @@ def _against_history(
     first, last = tally.span
     length, text = last - first, items.text
     profile, compared = tally.text[0].astype(np.float32) / np.float32(length + 3), min(length, _TEXTS_COMPARED)
+    cosines = _cosines(text, own.items, history.items[last - compared : last])
     for row in range(len(own.items)):
         item = own.items[row]
         tokens, liked, lifts, highest = 0, 0, 1.0, 1.0
@@ -94,9 +96,9 @@ def _against_history(
                 liked += times_liked
                 lifts *= lift
                 highest = max(highest, lift)
-        newest, closest, squares = 0.0, 0.0, 0.0
-        for place in range(last - compared, last):
-            newest = max(_cosine(text, item, history.items[place]), 0)
+        newest = closest = squares = np.float32(0)
+        for place in range(compared):
+            newest = max(cosines[row, place], np.float32(0))
             closest, squares = max(closest, newest), squares + newest * newest
         away = max(own.times[row] - history.times[last - 1], 0) if length else 0
         features = (
@@ -108,8 +110,8 @@ def _against_history(
             _log(highest),
             math.sqrt(liked / max(tokens, 1) / max(length, 1)),
             5 * _dot(text, item, profile),
-            newest,
-            2 * closest,
+            np.float64(newest),
+            2.0 * closest,
             5 * math.sqrt(squares / (compared + 3)),
         )
         for column, feature in enumerate(features):
@@ -160,11 +162,22 @@ def _against_shown(own: Candidates, items: Items, tally: Tally, out: np.ndarray)
 
 
 @kernel
-def _cosine(text: np.ndarray, item: int, other: int) -> float:
-    total = np.int32(0)
-    for column in range(text.shape[1]):
-        total = np.int32(total + np.int32(text[item, column]) * np.int32(text[other, column]))
-    return total / TEXT_UNIT**2
+def _cosines(text: np.ndarray, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[items, others]. Sums of these whole numbers are exact in float32, in whatever order BLAS takes them."""
+    left, right = _vectors(text, items), _vectors(text, others)
+    products = np.zeros((len(items), len(others)), np.float32)
+    for start in range(0, len(items) if right.size else 0, _ROWS_IN_A_PRODUCT):
+        np.dot(left[start : start + _ROWS_IN_A_PRODUCT], right.T, products[start : start + _ROWS_IN_A_PRODUCT])
+    return products * np.float32(TEXT_UNIT**-2.0)
+
+
+@kernel
+def _vectors(text: np.ndarray, items: np.ndarray) -> np.ndarray:
+    vectors = np.empty((len(items), text.shape[1]), np.float32)
+    for row, item in enumerate(items):
+        for column in range(text.shape[1]):
+            vectors[row, column] = text[item, column]
+    return vectors
 
 
 @kernel
@@ -172,7 +185,7 @@ def _dot(text: np.ndarray, item: int, profile: np.ndarray) -> float:
     total = np.float32(0)
     for column in range(len(profile)):
         total += np.float32(text[item, column]) * profile[column]
-    return total / TEXT_UNIT**2
+    return np.float64(total) / TEXT_UNIT**2
 
 
 @kernel

@@ -18,6 +18,7 @@ from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows, like_lengths
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.training.layers import long
 from recsys_assets.training.loop import shuffled_batches
+from recsys_assets.training.peers import own_part, own_parts
 
 Propose = Callable[[Queries, int, np.random.Generator], np.ndarray]
 """Draws [queries, n] items that retrieval would offer."""
@@ -53,8 +54,12 @@ def in_batches(
 ) -> Iterator[Examples]:
     """Features are far cheaper for a whole pool in order, so they are found before it is shuffled."""
     for pool in pools:
-        described = replace(pool, features=describe(pool.groups))
-        yield from map(described.take, like_lengths(pool.groups.lengths.clip(max=history), size, rng))
+        batches = like_lengths(pool.groups.lengths.clip(max=history), size, rng)
+        rows = np.sort(np.concatenate([own_part(batch) for batch in batches]))
+        own = pool.take(rows) if len(rows) < len(pool.labels) else pool
+        described = replace(own, features=describe(own.groups))
+        for batch in own_parts(batches, rng):
+            yield described.take(np.searchsorted(rows, batch))
 
 
 class Shown:

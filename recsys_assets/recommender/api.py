@@ -1,7 +1,7 @@
 """The recommender as its users see it: outside ids in, titled lists out. Every interface answers through it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, get_args
@@ -118,19 +118,23 @@ class Recommender:
 
     def export(self, k: int = 10, stage: Stage = "ranking", **rules: Any) -> pa.RecordBatchReader:
         """Every user's list, as a stream of `user_id`, `item_id`, `rank` and `score`."""
+        part = partial(self.export_part, k=self._length(k), stage=stage, rules=Rules.of(**rules))
+        starts = progress.track(self.export_starts, "every user's list")
+        return pa.RecordBatchReader.from_batches(LIST_SCHEMA, map(part, starts))
+
+    @property
+    def export_starts(self) -> range:
+        return range(0, len(self.log.users), _USERS_IN_A_BATCH)
+
+    def export_part(self, start: int, k: int, stage: Stage = "ranking", rules: Rules = _NO_RULES) -> pa.RecordBatch:
+        """The lists of the users from one of `export_starts` to the next."""
         length, log = self._length(k), self.log
-        answer = partial(self._for_batches._lists, k=length, rules=Rules.of(**rules), stage=stage)
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            for start in progress.track(range(0, len(log.users), _USERS_IN_A_BATCH), "every user's list"):
-                users = np.arange(start, min(start + _USERS_IN_A_BATCH, len(log.users)))
-                with computing_on(self.device):  # here, since whoever reads the stream may do so on another thread
-                    lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
-                rows, places = np.nonzero(lists.items != UNKNOWN)
-                ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
-                yield pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)
-
-        return pa.RecordBatchReader.from_batches(LIST_SCHEMA, batches())
+        users = np.arange(start, min(start + _USERS_IN_A_BATCH, len(log.users)))
+        answer = partial(self._lists, k=length, rules=rules, stage=stage)
+        lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
+        rows, places = np.nonzero(lists.items != UNKNOWN)
+        ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
+        return pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)
 
     def score(self, rows: pa.Table) -> np.ndarray:
         """PCR-CA's score for each row of `user_id`, `item_id` and, optionally, `timestamp` and a map of `features`.

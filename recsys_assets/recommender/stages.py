@@ -19,7 +19,7 @@ from recsys_assets.retrieval.retriever import Retriever
 
 Stage = Literal["retrieval", "ranking"]
 
-_PAIRS_AT_ONCE = 50_000  # of a candidate and a history item; more would fall out of the CPU's cache
+_PAIRS_AT_ONCE = 300_000  # of a candidate and a history item; more would fall out of the CPU's cache
 
 
 class Stages:

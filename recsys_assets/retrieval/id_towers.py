@@ -15,6 +15,7 @@ from recsys_assets.interests.rows import normalised
 from recsys_assets.retrieval.space import Space
 from recsys_assets.settings.models import RetrievalSettings
 from recsys_assets.training.layers import id_vectors, long
+from recsys_assets.training.peers import own_parts
 
 
 class IdTowers(nn.Module):
@@ -93,7 +94,8 @@ class Pairs:
     def batches(self) -> Iterator[np.ndarray]:
         for _ in range(max(self.passes, 1)):
             order = self.rng.permutation(len(self.owners))
-            yield from np.array_split(order, math.ceil(len(order) / self.towers.settings.batch_size))
+            batches = np.array_split(order, math.ceil(len(order) / self.towers.settings.batch_size))
+            yield from own_parts(batches, self.rng)
 
     def losses(self, places: np.ndarray) -> dict[str, Tensor]:
         space, count = self.space, self.towers.settings.negatives

@@ -14,6 +14,7 @@ from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.retrieval.softmax import softmax_loss
 from recsys_assets.retrieval.space import Space
 from recsys_assets.retrieval.towers import NO_WAIT, HistoryTowers, UserInputs
+from recsys_assets.training.peers import own_parts
 
 _FEWEST_STEPS = 40
 _SMALLEST_BATCH = 64
@@ -59,7 +60,7 @@ class NextItems:
         )
         steps = max(_FEWEST_STEPS, math.ceil(self.totals[-1] / size))
         evenly = (np.arange(steps * size) + self.rng.random(steps * size)) * (self.totals[-1] / (steps * size))
-        yield from self.rng.permutation(np.searchsorted(self.totals, evenly)).reshape(steps, size)
+        yield from own_parts(self.rng.permutation(np.searchsorted(self.totals, evenly)).reshape(steps, size), self.rng)
 
     def losses(self, places: np.ndarray) -> dict[str, Tensor]:
         histories, settings = self.log.histories, self.settings

@@ -90,7 +90,7 @@ class RankingSettings(Schedule):
 
     epochs: int = Field(5, ge=1)
     patience: int = Field(1, ge=1)
-    batch_size: int = Field(2048, ge=2)
+    batch_size: int = Field(4096, ge=2)
     learning_rate: float = Field(0.008, gt=0)
     weight_decay: float = Field(0.02, ge=0)
     averaging: float = Field(0.2, ge=0)
@@ -105,7 +105,7 @@ class RankingSettings(Schedule):
     attention: Literal["dual", "id", "cosine", "gated", "single"] = "dual"
     """`dual` averages an ID and a semantic attention network. `id` has only the first, `cosine` replaces the second
     by a cosine, `gated` learns how to mix the two, and `single` is one network over both vectors."""
-    attention_width: int = Field(16, ge=1)
+    attention_width: int = Field(8, ge=1)
     """The hidden layer of an attention network."""
     attention_inputs: int = Field(16, ge=0)
     """A wider vector is projected to this width before an attention network reads it; 0 leaves it whole."""

@@ -24,7 +24,7 @@ class OperationSettings(Section):
     collapse: float = Field(0.5, ge=0, lt=1)
     """Stop the run if the effective number of interests falls below this share of the last run's; 0 never does."""
     gate_margin: float = Field(0.1, ge=0, le=1)
-    """A challenger's NDCG@50 may be this share below the champion's and the best baseline's, with 95% confidence."""
+    """A challenger's NDCG@50 may be this share below the champion's and popularity's, with 95% confidence."""
     gate_users: int = Field(50, ge=2)
     """The fewest users on whom the gate decides. With fewer, it gathers them over several runs."""
     keep_versions: int = Field(10, ge=1)

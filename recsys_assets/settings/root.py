@@ -34,11 +34,13 @@ PAPER: dict[str, dict[str, Any]] = {
         "search_at_least": 1,
     },
     "ranking": {
+        "batch_size": 2048,
         "attention_width": 32,
         "attention_inputs": 0,
         "features": False,
         "products": False,
         "joint_items": 0,
+        "joint_every": 1,
         "id_dropout": 0,
         "dropout": 0,
         "epochs": 1,

@@ -13,10 +13,12 @@ from recsys_assets.content import text
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.distributed.connection import kept_to_this_machine
 from recsys_assets.distributed.exchange import Stored
+from recsys_assets.distributed.lists import every_list
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.interests import graph
+from recsys_assets.recommender import api
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.retrieval.fit import fit_uic
 from recsys_assets.settings.models import GraphSettings, TextSettings
@@ -91,6 +93,8 @@ def test_two_workers_train_both_models_as_well_as_one(workers, built_home, train
     inputs = uic, trained.codebook, vectors, pcr_ca.settings, settings.seed
     ranker = workers.fit("ranking", partial(fit_ranker, dataset, *inputs))
     assert best(ranker) == pytest.approx(best(pcr_ca), abs=0.02)
+    # Workers that each took whole batches would repeat one process to the last digit.
+    assert best(retriever) != best(uic) and best(ranker) != best(pcr_ca)
 
 
 def test_the_graph_is_the_same(workers, trained, monkeypatch):
@@ -108,6 +112,13 @@ def test_embeddings_are_the_same_and_are_cached(one_worker, tmp_path, monkeypatc
     there, fresh = embed(tmp_path / "there", one_worker.map)
     np.testing.assert_allclose(there.vectors, embed(tmp_path / "here")[0].vectors, atol=1e-6)
     assert (fresh, embed(tmp_path / "there")[1]) == (5, 0)
+
+
+def test_every_users_list_is_the_same(one_worker, built_home, monkeypatch):
+    here = api.Recommender.load(built_home.root).export(5).read_all()
+    # The small store's users fit in one part, so ask for it twice.
+    monkeypatch.setattr(api.Recommender, "export_starts", [0, 0])
+    assert every_list(one_worker, 5).read_all() == pa.concat_tables([here, here])
 
 
 def test_pieces_outlive_a_killed_worker(workers, tmp_path):

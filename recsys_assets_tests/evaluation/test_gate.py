@@ -20,7 +20,7 @@ def evidence(users, challenger, champion=0.3, baseline=0.1, first_user=0):
     [
         (evidence(1000, 0.29), "promoted", "no more than 10% behind"),
         (evidence(1000, 0.25), "refused", "behind the champion:"),
-        (evidence(1000, 0.3, baseline=0.4), "refused", "behind the best baseline:"),
+        (evidence(1000, 0.3, baseline=0.4), "refused", "behind popularity:"),
         (evidence(60, 0.27), "held", "within 10% of the champion:"),
         (evidence(49, 0.9), "held", "needs 50 users"),
     ],
