@@ -1,5 +1,7 @@
 """The `recsys` command. Each command imports what it needs when it runs, so that `--help` and mistakes are quick."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -17,6 +19,9 @@ def recsys() -> None:
 
 
 def main() -> None:
+    # The libraries' imports make millions of objects that live to the end. Looking through them takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         recsys()
     except (RecsysError, OSError) as error:
