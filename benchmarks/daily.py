@@ -150,7 +150,15 @@ def cost(bench: Bench) -> None:
     print(
         f"{MAIN}: cold {fresh.mean():.4f}, next day {continued.mean():.4f} ({change.mean:+.1%} ± {change.margin:.1%})"
     )
-    for name in ("backtest/uic_model", "backtest/pcr_ca_model", "uic_model", "pcr_ca_model", "evaluation", "gate", "report"):
+    for name in (
+        "backtest/uic_model",
+        "backtest/pcr_ca_model",
+        "uic_model",
+        "pcr_ca_model",
+        "evaluation",
+        "gate",
+        "report",
+    ):
         facts = warm.require(name).facts
         print(f"  {name}: {facts['seconds']} s" + " (from scratch)" * (facts.get("continued") is False))
     expect(status(warm)["latest"] == 2, "the day registered one version, and the idle run none")

@@ -88,8 +88,8 @@ class RetrievalSettings(Schedule):
 class RankingSettings(Schedule):
     """PCR-CA and how it joins retrieval."""
 
-    epochs: int = Field(5, ge=1)
-    patience: int = Field(1, ge=1)
+    epochs: int = Field(8, ge=1)
+    patience: int = Field(2, ge=1)
     batch_size: int = Field(4096, ge=2)
     learning_rate: float = Field(0.008, gt=0)
     weight_decay: float = Field(0.02, ge=0)

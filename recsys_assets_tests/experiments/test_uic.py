@@ -185,7 +185,7 @@ def test_answers_outlast_the_process(planted, monkeypatch):
 
 def test_a_folder_without_a_language_model_is_explained(planted, tmp_path):
     with pytest.raises(RecsysError, match=r"Set text\.language_model"):
-        trials.kar(planted, 0, str(tmp_path))
+        trials.kar(planted.changed({"text.language_model": str(tmp_path)}), 0)
 
 
 def test_kar_has_no_figures_without_texts(planted):
