@@ -13,7 +13,7 @@ from recsys_assets.home import Home
 from recsys_assets.registry.experiments import Runs
 from recsys_assets.reports.text import SIMULATED, escaped
 
-_STORED = ("input", "simulated", "simulation", "text", "split", "ranking.label")
+_STORED = ("input", "simulated", "simulation", "text.model", "text.max_tokens", "split", "ranking.label")
 _ALWAYS_READ = ("preset", "seed", "device", "memory_gb")
 
 
