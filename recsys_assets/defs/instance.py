@@ -9,6 +9,7 @@ import dagster as dg
 from recsys_assets import storage
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.ingest.sql import is_out_of_room
 
 CONFIG = """\
 telemetry:
@@ -42,6 +43,8 @@ def open_instance(folder: Path) -> dg.DagsterInstance:
     try:
         return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": uncaptured})
     except Exception as error:  # the YAML parser, Dagster and the database's driver each raise their own kinds
+        if is_out_of_room(error):
+            raise
         cause = str(error.__cause__ or error).strip()
         raise RecsysError(
             f"Can't open Dagster's store: {cause}\nCheck {folder / 'dagster.yaml'}. "

@@ -30,6 +30,7 @@ _FEWEST_GROUPS = 24
 _REPLAY = 1.0
 _BLOCKS_AT_ONCE = 4
 _GROUPS_CHECKED = 8192
+_LATELY = 0.1  # the newest share of all engagements
 _SHOWN_IN_A_POOL, _SAMPLED_IN_A_POOL = 65_536, 2048  # groups
 _POSITIVES, _POPULAR, _UNIFORM, _PROPOSED = 4, 9, 1, 2
 _NEAR_IN_TIME = 0.02  # as a share of all engagements
@@ -71,8 +72,9 @@ class Shown:
         self.log, self.rng = dataset.log, rng
         self.groups_in_a_step = _groups_in_a_step(len(self.log.impressions) // GROUP_SIZE, settings)
         self.since, self.until = NO_TIME if since is None else since, dataset.validation_start
-        # A live dataset has no validation stretch. Its newest rows still tell the click rate.
-        first_checked, wanted = self.until if len(dataset.validation) else self.since, _GROUPS_CHECKED
+        # A live dataset has no validation stretch. Its newest rows still tell the click rate, but a day's may be few.
+        lately = min(self.since, int(self.log.time_at(1 - _LATELY)))
+        first_checked, wanted = self.until if len(dataset.validation) else lately, _GROUPS_CHECKED
         self.checked: list[Examples] = []
         for rows, clicked in self._shards():
             chosen = rng.permutation(np.flatnonzero(rows.last_times >= first_checked))[:wanted]

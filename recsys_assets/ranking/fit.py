@@ -46,6 +46,8 @@ def fit_pcr_ca(
     if start:
         restore(network, start.weights, dict.fromkeys(network.ITEM_TABLES, start.items.rows(items)))
         model = replace(start, settings=settings, items=items, trained_through=training.end)
+        if start.trained_through >= training.end:  # steps on a few old rows would only add noise
+            return replace(model, weights=weights_of(network), curve=[])
     else:
         reference = Reference.of(training, text)
         model = PcrCaModel(

@@ -130,8 +130,9 @@ class Recommender:
         """The lists of the users from one of `export_starts` to the next."""
         length, log = self._length(k), self.log
         users = np.arange(start, min(start + _USERS_IN_A_BATCH, len(log.users)))
-        answer = partial(self._lists, k=length, rules=rules, stage=stage)
-        lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
+        answer = partial(self._for_batches._lists, k=length, rules=rules, stage=stage)
+        with computing_on(self.device):  # here, since whoever reads an export may do so on another thread
+            lists = Lists.in_batches(log.queries(users), length, answer, "recommending")
         rows, places = np.nonzero(lists.items != UNKNOWN)
         ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
         return pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)

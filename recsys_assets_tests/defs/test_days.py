@@ -11,6 +11,7 @@ from recsys_assets.defs.graph import definitions
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.operation.plan import Plan
+from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in, loaded, query, rows_of, versions
 
 MODELS = ("backtest/uic_model", "backtest/pcr_ca_model")
@@ -58,6 +59,22 @@ def test_the_next_day_continues_from_the_last(first_run, second_run):
     old, new = (dict(zip(side.ids, side.names, strict=True)) for side in (before, after))
     assert all(new[key] == old[key] for key in old.keys() & new.keys())
     assert np.mean(before.ids[before.labels] == after.ids[after.on(before.items)]) > 0.6
+
+
+def test_a_live_model_continues_from_its_own_last_weights(first_run, second_run, later_home):
+    assert second_run.require("uic_model").facts["origin"] == first_run.require("backtest/uic_model").facts["origin"]
+    before = later_home.load(PcrCaModel, "pcr_ca_model").weights
+    recsys_assets.run(later_home.root, items=days(1)[["item_id"]].head(1))
+    assert not later_home.require("pcr_ca_model").facts["reused"]
+    np.testing.assert_equal(later_home.load(PcrCaModel, "pcr_ca_model").weights, before)
+
+
+def test_tables_come_back_after_the_warehouse_is_deleted(home):
+    before = query(home, "from recommendations order by all")
+    home.warehouse.unlink()
+    recsys_assets.run(home.root)
+    assert query(home, "from recommendations order by all") == before
+    assert query(home, "select count(*) from item_codes") == [(0,)]
 
 
 def test_a_full_retrain_comes_after_so_many_days(later_home):

@@ -131,6 +131,17 @@ def test_it_learns_the_planted_clicks_and_is_calibrated(trained):
     assert found.sum() / asked.clicked.sum() == pytest.approx(1, abs=0.25)
 
 
+def test_continuing_on_a_few_new_rows_keeps_the_calibration_and_on_none_the_weights(trained):
+    def continued(since):
+        start, settings = replace(trained.pcr_ca, trained_through=since), trained.pcr_ca.settings
+        return fit_ranker(whole(trained.log), trained.uic, trained.codebook, trained.text, settings, 0, start)
+
+    asked = held_out(trained)
+    found = chances(trained, continued(trained.log.impressions.shown.times.max()), asked)
+    assert found.sum() / asked.clicked.sum() == pytest.approx(1, abs=0.25)
+    np.testing.assert_equal(continued(trained.log.end).weights, trained.pcr_ca.weights)
+
+
 def test_codes_alone_score_items_that_have_no_id_vector(trained):
     model, asked = refit(trained, ranking={"features": False, "batch_size": 256}), held_out(trained)
     strangers = replace(model, items=Vocabulary.of(f"gone-{row}" for row in range(len(model.items))))

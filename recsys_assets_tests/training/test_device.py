@@ -7,6 +7,7 @@ import torch
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.content.codes import item_codes
 from recsys_assets.errors import RecsysError
+from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.recommender.stages import Stages
 from recsys_assets.retrieval.fit import fit_uic
@@ -37,6 +38,18 @@ def test_lists_on_another_device_equal_the_cpus(trained):
     with OnFarDevice():
         there = lists(trained, trained.uic, trained.pcr_ca)
     np.testing.assert_allclose(there.scores, lists(trained, trained.uic, trained.pcr_ca).scores, atol=1e-3)
+
+
+def test_exports_and_files_are_scored_on_the_device_and_requests_on_the_cpu(built_home, monkeypatch):
+    recommender, plain = Recommender.load(built_home.root), Recommender.load(built_home.root).export().read_all()
+    monkeypatch.setattr("recsys_assets.recommender.api.device_of", lambda setting: setting)
+    monkeypatch.setattr("recsys_assets.recommender.api.computing_on", lambda setting: OnFarDevice())
+    assert recommender.export().read_all()["item_id"] == plain["item_id"]
+    assert len(recommender.score(plain[:20])) == 20
+    assert recommender.recommend(plain["user_id"][0].as_py()).items
+    assert not recommender._for_batches.stages.retriever.search.vectors.is_cpu
+    assert not recommender._for_batches.stages.ranker.table.semantic.is_cpu
+    assert recommender.stages.retriever.search.vectors.is_cpu
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
