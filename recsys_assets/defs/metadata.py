@@ -30,7 +30,8 @@ def picture(name: str, svg: str) -> dg.MetadataValue:
 def training(curve: Curve) -> dict[str, Any]:
     if not curve:
         return {}
-    rows = [[epoch, *entry.values()] for epoch, entry in enumerate(curve, 1)]
+    # The first step has every loss, but a short epoch may lack those that only some steps have.
+    rows = [[epoch, *(entry.get(name, "") for name in curve[0])] for epoch, entry in enumerate(curve, 1)]
     return {"epochs_kept": best_epoch(curve), "curve": markdown(["epoch", *curve[0]], rows)}
 
 
