@@ -17,6 +17,8 @@ from recsys_assets.ingest.sql import one_row
 _DAY = 86_400
 _FEWEST_ROWS = 300
 _MOST_ROWS = 400_000  # of the batch, and of the log before it
+_FEWEST_SAMPLES = 30
+_FEWEST_TASTES = 100  # fewer users often follow one event, such as a contest, and so are not independent
 _FEWEST_DAYS = 5
 _FLOOD = 10
 _LEFT = 0.3  # of a pattern's usual strength
@@ -101,7 +103,7 @@ def _drift(db: DuckDBPyConnection, batch: str, start: float, with_impressions: b
         return None
     for pattern, fault in _PATTERNS.items():
         now, then = pattern(new, log), pattern(usual, before)
-        if min(len(now), len(then)) < 30:
+        if min(len(now), len(then)) < (_FEWEST_TASTES if pattern is _taste else _FEWEST_SAMPLES):
             continue
         error = np.hypot(now.std() / np.sqrt(len(now)), then.std() / np.sqrt(len(then)))
         is_gone = now.mean() < (_LEFT / 10 if pattern in (_known_items, _known_users) else _LEFT) * then.mean()
