@@ -22,7 +22,7 @@ def tables(experiment: Experiment, results: Results) -> list[str]:
         _table([column for column in experiment.columns if not column.gain], results, None),
     ]
     gains = [column for column in experiment.columns if column.gain]
-    if gains and reference in results and len(results) > 1:
+    if gains and reference and reference in results and len(results) > 1:
         others = {label: found for label, found in results.items() if label != reference}
         parts += [f'Gain over "{reference}", paired by seed.', _table(gains, others, results[reference])]
     return parts
