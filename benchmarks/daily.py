@@ -195,7 +195,7 @@ def kills(bench: Bench) -> None:
 def full_disk(bench: Bench) -> None:
     """Leave ever more room, so that the disk fills at ever later steps of a run."""
     if shutil.disk_usage(bench.folder).total > LARGEST_TEST_DISK:
-        sys.exit("This fills the disk. Give --folder a small file system of its own, such as a tmpfs of 200 MB.")
+        sys.exit("This fills the disk. Give --folder a small file system of its own, such as a tmpfs of 1,000 MB.")
     past, day = bench.slices(1, 0.01)
     home, filler = bench.build("home", past)[0], bench.folder / "filler"
     bench.write("day.parquet", day).replace(home.raw / "events/day.parquet")

@@ -50,6 +50,8 @@ def cause(error: Exception) -> str:
 
 
 def is_out_of_room(error: BaseException | None) -> bool:
-    """Whether a full disk or memory is behind it, in the words of the system, DuckDB or SQLite."""
-    signs = ("No space left", "Disk quota exceeded", "disk is full", "disk I/O error", "Out of Memory")
-    return error is not None and (any(sign in str(error) for sign in signs) or is_out_of_room(error.__context__))
+    """Whether a full disk or memory is behind it, in the words of the system, DuckDB, SQLite or numpy."""
+    signs = ("No space left", "Disk quota exceeded", "disk is full", "disk I/O error", "Out of Memory", "requested and")
+    if error is None:
+        return False
+    return any(sign in str(error) for sign in signs) or is_out_of_room(error.__cause__ or error.__context__)

@@ -112,8 +112,11 @@ class Registry:
     @contextmanager
     def fetched(self, version: str, artifact: str) -> Iterator[Path]:
         """A copy of one of the version's artifacts, on the home's file system."""
+        # Not through the client, which reports every failure, a full disk too, as a wrong path.
+        run = self.client.get_run(str(self.versions()[version].run_id))
+        files = get_artifact_repository(run.info.artifact_uri, tracking_uri(self.home))
         with self._scratch() as draft:
-            yield Path(self.client.download_artifacts(str(self.versions()[version].run_id), artifact, str(draft)))
+            yield Path(files.download_artifacts(artifact, str(draft)))
 
     def prune(self, keep: int) -> None:
         """Delete older versions, and the files of runs that have none. The runs' curves and figures stay."""
