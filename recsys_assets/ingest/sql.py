@@ -52,6 +52,7 @@ def cause(error: Exception) -> str:
 def is_out_of_room(error: BaseException | None) -> bool:
     """Whether a full disk or memory is behind it, in the words of the system, DuckDB, SQLite or numpy."""
     signs = ("No space left", "Disk quota exceeded", "disk is full", "disk I/O error", "Out of Memory", "requested and")
-    if error is None:
-        return False
-    return any(sign in str(error) for sign in signs) or is_out_of_room(error.__cause__ or error.__context__)
+    chain = [] if error is None else [error]
+    for link in chain:  # Dagster raises a step's error again, which leaves a loop in the chain
+        chain += [one for one in (link.__cause__, link.__context__) if one is not None and one not in chain]
+    return any(sign in str(link) for link in chain for sign in signs)
