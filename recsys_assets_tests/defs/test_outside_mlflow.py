@@ -46,3 +46,11 @@ def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path):
     assert len(list(server.glob("*/*/artifacts/recommender"))) == 2
     with pytest.raises(RecsysError, match="was not registered from"):
         Registry(Home(tmp_path / "another")).versions()
+
+
+def test_a_server_that_is_down_is_named_without_its_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:secret@127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(RecsysError, match=r"MLFLOW_TRACKING_URI: .*127\.0\.0\.1") as caught:
+        Registry(Home(tmp_path))
+    assert "secret" not in str(caught.value)
