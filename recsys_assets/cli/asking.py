@@ -112,10 +112,13 @@ def score(file: str, home: str | None, out: Path) -> None:
     from recsys_assets.home import Home
     from recsys_assets.ingest.questions import read_questions
     from recsys_assets.ingest.write import check_out, write_table
+    from recsys_assets.scratch import scratch_in
     from recsys_assets.settings.file import read_settings
 
     check_out(out)
-    questions = read_questions(file, read_settings(Home(home).settings_file)[0].input)
+    settings = read_settings(Home(home).settings_file)[0]
+    with scratch_in(out.parent):
+        questions = read_questions(file, settings.input, settings.memory_gb)
     scores = _champion(home).score(questions.clean)
     table = questions.table.drop_columns([name for name in questions.table.column_names if name == "score"])
     click.echo(f"Wrote {write_table(table.append_column('score', [scores]), out):,} rows to {out}", err=True)

@@ -1,7 +1,9 @@
 """Item texts as vectors, by a sentence-transformers model."""
 
 import hashlib
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -35,7 +37,8 @@ class ItemTexts:
     """Vectors can be compared only when this is the same."""
 
     def on(self, items: Vocabulary) -> np.ndarray:
-        return take_known(self.vectors, self.items.rows(items))
+        """With no copy, if they are these items."""
+        return self.vectors if items == self.items else take_known(self.vectors, self.items.rows(items))
 
 
 def item_text(title: str | None, description: str | None, categories: list[str] | None) -> str:
@@ -54,23 +57,30 @@ def load_encoder(settings: TextSettings) -> "SentenceTransformer":
 
 @lru_cache(maxsize=1)
 def _encoder(settings: TextSettings, device: str, precision: "torch.dtype") -> "SentenceTransformer":
-    import torch
     from sentence_transformers import SentenceTransformer
+
+    with loading("text model", settings.model, "text.model to a sentence-transformers model"):
+        encoder = SentenceTransformer(settings.model, device=device).to(precision)
+    with suppress(AttributeError):  # static embeddings have no limit to set
+        encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
+    return encoder
+
+
+@contextmanager
+def loading(kind: str, model: str, remedy: str) -> Iterator[None]:
+    """For a block that loads a model of transformers."""
+    import torch
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     try:
         with torch.device("cpu"):  # transformers lays out a model by the default device
-            encoder = SentenceTransformer(settings.model, device=device).to(precision)
+            yield
     except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
         cause = str(error).strip().partition("\n")[0]
         raise RecsysError(
-            f'Can\'t load the text model "{settings.model}": {cause}\n'
-            "Set text.model to a sentence-transformers model on huggingface.co, or to a folder that holds one."
+            f'Can\'t load the {kind} "{model}": {cause}\nSet {remedy} on huggingface.co, or to a folder that holds one.'
         ) from error
-    with suppress(AttributeError):  # static embeddings have no limit to set
-        encoder.max_seq_length = min(settings.max_tokens, encoder.max_seq_length or settings.max_tokens)
-    return encoder
 
 
 def encode(texts: list[str], settings: TextSettings) -> np.ndarray:
@@ -89,21 +99,33 @@ def encoder_id(settings: TextSettings) -> str:
 
 def embed_items(catalogue: pa.Table, settings: TextSettings, cache: Path, spread: Map = map) -> tuple[ItemTexts, int]:
     """Embed a table of `item_id`, `title`, `description` and `categories`. Also counts the texts not yet cached."""
-    columns = (catalogue[name].to_pylist() for name in ("title", "description", "categories"))
-    texts = [item_text(*parts) for parts in zip(*columns, strict=True)]
-    keys = [_digest(text) for text in texts]
     encoder = encoder_id(settings)
-    folder = cache / encoder
-    cached = set(_read_cache(folder, ["key"])["key"].to_pylist()) if any(folder.glob("[!.]*")) else set()
-    missing = {key: text for key, text in zip(keys, texts, strict=True) if text and key not in cached}
+    folder, keys, missing = cache / encoder, [], {}
+    cached = {key for table in _cache_files(folder, ["key"]) for key in table["key"].to_pylist()}
+    for batch in catalogue.select(["title", "description", "categories"]).to_batches(_TEXTS_PER_CACHE_FILE):
+        for text in map(item_text, *batch.to_pydict().values()):
+            keys.append(key := _digest(text))
+            if text and key not in cached:
+                missing[key] = text
     _fill_cache(folder, missing, settings, spread)
-    if any(texts):
-        known = _read_cache(folder, ["key", "vector"])
-        flat = known["vector"].combine_chunks().flatten().to_numpy().reshape(len(known), -1)
-        vectors = take_known(flat, Vocabulary.of(known["key"].to_pylist()).rows(keys))
-    else:
-        vectors = np.zeros((len(texts), 1), np.float32)
-    return ItemTexts(Vocabulary.of(catalogue["item_id"].to_pylist()), vectors, encoder), len(missing)
+    items = Vocabulary.of(catalogue["item_id"].to_pylist())
+    return ItemTexts(items, _cached_vectors(folder, keys), encoder), len(missing)
+
+
+def _cached_vectors(folder: Path, keys: list[str]) -> np.ndarray:
+    """A file at a time, so that only the result is as large as the catalogue."""
+    wanted: dict[str, list[int]] = defaultdict(list)
+    for row, key in enumerate(keys):
+        wanted[key].append(row)
+    vectors = None
+    for table in _cache_files(folder, ["key", "vector"]):
+        stored = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+        pairs = [(row, at) for at, key in enumerate(table["key"].to_pylist()) for row in wanted.pop(key, ())]
+        if pairs:
+            vectors = np.zeros((len(keys), stored.shape[1]), np.float32) if vectors is None else vectors
+            rows, places = np.array(pairs).T
+            vectors[rows] = stored[places]
+    return np.zeros((len(keys), 1), np.float32) if vectors is None else vectors
 
 
 def _fill_cache(folder: Path, texts: dict[str, str], settings: TextSettings, spread: Map) -> None:
@@ -123,8 +145,8 @@ def _embedded(settings: TextSettings, texts: list[str]) -> pa.Table:
     return pa.table({"key": [_digest(text) for text in texts], "vector": column})
 
 
-def _read_cache(folder: Path, columns: list[str]) -> pa.Table:
-    return pq.read_table(folder, columns=columns)
+def _cache_files(folder: Path, columns: list[str]) -> Iterator[pa.Table]:
+    return (pq.ParquetFile(path).read(columns) for path in sorted(folder.glob("[!.]*.parquet")))
 
 
 def _digest(text: str) -> str:

@@ -1,15 +1,26 @@
 """Ranked items for many users."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from recsys_assets import progress
 from recsys_assets.dataset.log import Queries
 from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.pieces import side_by_side
+
+Answer = TypeVar("Answer")
 
 _USERS_AT_ONCE = 128
+
+
+def answered(queries: Queries, answer: Callable[[Queries], Answer], label: str) -> Iterator[tuple[np.ndarray, Answer]]:
+    """Each batch's rows and its answer. `answer` is called from several threads."""
+    batches = queries.batches(_USERS_AT_ONCE)
+    answers = side_by_side(lambda rows: answer(queries.take(rows)), batches)
+    return zip(batches, progress.track(answers, label, len(batches)), strict=True)
 
 
 @dataclass(frozen=True)
@@ -35,8 +46,7 @@ class Lists:
     @classmethod
     def in_batches(cls, queries: Queries, k: int, answer: Callable[[Queries], "Lists"], label: str) -> "Lists":
         lists = cls.empty(len(queries), k)
-        for rows in progress.track(queries.batches(_USERS_AT_ONCE), label):
-            part = answer(queries.take(rows))
+        for rows, part in answered(queries, answer, label):
             lists.items[rows], lists.scores[rows] = part.items, part.scores
         return lists
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recsys_assets.dataset.scratch import joined
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.scratch import joined
 
 BLOCK = 1 << 17
 DAY = 86_400
@@ -138,6 +138,11 @@ class Log:
     @cached_property
     def popularity(self) -> np.ndarray:
         return np.bincount(self.histories.values, minlength=len(self.items))
+
+    @cached_property
+    def first_engaged(self) -> np.ndarray:
+        """Each item's first engagement, or the end of the log."""
+        return self.by_item.first_times(self.end)
 
     @cached_property
     def clock(self) -> np.ndarray:

@@ -86,12 +86,14 @@ class Sequences:
         flat = _count_before(self.offsets, self.times, rows.astype(np.int32).ravel(), times.astype(np.int64).ravel())
         return flat.reshape(rows.shape)
 
-    def recent(self, rows: np.ndarray, counts: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    def recent(
+        self, rows: np.ndarray, counts: np.ndarray, length: int, round_to: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Values and times of the newest `length` among each row's first `counts`, newest first.
 
-        Both are [rows, width], no wider than needed, and `UNKNOWN` past a row's end.
+        Both are [rows, width], and `UNKNOWN` past a row's end. The width is the one needed, rounded up within `length`.
         """
-        back = np.arange(np.clip(counts.max(initial=0), 1, length))
+        back = np.arange(np.clip(-(-counts.max(initial=0) // round_to) * round_to, 1, length))
         places = np.where(back < counts[:, None], (self.offsets[rows] + counts - 1)[:, None] - back, UNKNOWN)
         return take_known(self.values, places, UNKNOWN), take_known(self.times, places, UNKNOWN)
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from recsys_assets import progress
 from recsys_assets.dataset.log import BLOCK, DAY, Impressions, Piece
-from recsys_assets.dataset.scratch import Bins, scratch_file
 from recsys_assets.dataset.tokens import MOST_IN_A_ROW, feature_tokens
+from recsys_assets.scratch import Bins, scratch_file
 
 _LIMIT_PER_ROW = 2000  # bytes of DuckDB's limit for each row of a range, which needs about a fifth of that
 _FIELDS = {

@@ -9,11 +9,11 @@ import duckdb
 from dagster_duckdb import DuckDBResource
 from pydantic import PrivateAttr
 
-from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.defs.instance import as_the_writer
 from recsys_assets.home import Home
 from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.operation.access import claim_warehouse, explaining_locks
+from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.root import Settings
 

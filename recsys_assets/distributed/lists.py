@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import pyarrow as pa
 
 from recsys_assets import progress
-from recsys_assets.dataset.scratch import scratch_file
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.recommender.api import LIST_SCHEMA, Recommender
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
+from recsys_assets.scratch import spooled
 
 
 def every_list(workers: Workers, k: int) -> pa.RecordBatchReader:
@@ -19,12 +19,8 @@ def every_list(workers: Workers, k: int) -> pa.RecordBatchReader:
     if not workers.shares(starts := recommender.export_starts):
         return recommender.export(k)
     # Through a file: DuckDB would drive Ray from threads of its own, and hide its errors.
-    spool, part = scratch_file(), partial(_Champion.lists, _Champion(recommender.bundle, recommender.snapshot), k)
-    with pa.ipc.new_stream(spool, LIST_SCHEMA) as writer:
-        for table in progress.track(workers.map(part, starts), "every user's list", len(starts)):
-            writer.write_table(table)
-    spool.seek(0)
-    return pa.ipc.open_stream(spool)
+    part = partial(_Champion.lists, _Champion(recommender.bundle, recommender.snapshot), k)
+    return spooled(LIST_SCHEMA, progress.track(workers.map(part, starts), "every user's list", len(starts))).to_reader()
 
 
 @dataclass(frozen=True)

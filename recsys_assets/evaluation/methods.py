@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recsys_assets import progress
+from recsys_assets.dataset.lists import answered
 from recsys_assets.dataset.log import Queries
 from recsys_assets.evaluation.baselines import popular
 from recsys_assets.evaluation.peers import PEERS
@@ -13,8 +13,6 @@ from recsys_assets.recommender.stages import Stages
 
 POPULAR, RECENT = POPULARITY = "Popular", "Recent popular"
 RETRIEVAL, FINAL = MODELS = "UIC", "UIC + PCR-CA"
-
-_USERS_AT_ONCE = 128
 
 
 def gains_of(scores: dict[str, np.ndarray]) -> dict[str, Estimate]:
@@ -42,10 +40,13 @@ class Methods:
         for name, peer in self.peers.items():
             lists[name] = peer.lists(queries, self.choices[name].half_life, lists[RECENT])
         stages, (retrieved, final) = self.stages, np.empty((2, len(queries), K), np.int32)
-        for rows in progress.track(queries.batches(_USERS_AT_ONCE), "recommending"):
-            part = queries.take(rows)
+
+        def both(part: Queries) -> tuple[np.ndarray, np.ndarray]:
             found = stages.personal(part, stages.depth(K), "retrieval")
-            retrieved[rows], final[rows] = found.items[:, :K], stages.ranked(part, found, K).items
+            return found.items[:, :K], stages.ranked(part, found, K).items
+
+        for rows, items in answered(queries, both, "recommending"):
+            retrieved[rows], final[rows] = items
         return lists | {RETRIEVAL: retrieved, FINAL: final}
 
     def first_lists(self, queries: Queries) -> dict[str, np.ndarray]:

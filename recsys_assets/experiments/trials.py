@@ -10,10 +10,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from recsys_assets import progress, storage
-from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.experiments.study import ASSETS, Figures, Row, Study, digest
 from recsys_assets.home import Home
 from recsys_assets.registry.experiments import Runs
+from recsys_assets.scratch import scratch_in
 from recsys_assets.training.device import computing_on
 
 

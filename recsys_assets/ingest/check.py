@@ -17,7 +17,7 @@ from recsys_assets.ingest.sources import Source
 from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.ingest.write import check_out, write_table
 from recsys_assets.settings.input import InputSettings, Kind
-from recsys_assets.settings.root import Settings
+from recsys_assets.settings.root import DEFAULT_MEMORY_GB
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def check(
     users: Source | None,
     settings: InputSettings,
     out: Path | None = None,
-    memory_gb: float = Settings.model_fields["memory_gb"].default,
+    memory_gb: float = DEFAULT_MEMORY_GB,
 ) -> Checked:
     """Read the sources exactly as a run would. `out` gets the clean events."""
     if out:

@@ -10,7 +10,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.columns import Columns, match_columns
@@ -18,25 +18,31 @@ from recsys_assets.ingest.formats.opening import open_sheets
 from recsys_assets.ingest.formats.sheet import File
 from recsys_assets.ingest.names import ROLES, plain
 from recsys_assets.ingest.sources import Source, local_files
-from recsys_assets.ingest.sql import cause
+from recsys_assets.ingest.sql import cause, limit_memory
 from recsys_assets.ingest.staging import Fault, clean, id_faults, stage
 from recsys_assets.ingest.times import time_sql
 from recsys_assets.ingest.values import is_nothing
+from recsys_assets.scratch import spooled
 from recsys_assets.settings.input import EventInput, InputSettings
+from recsys_assets.settings.root import DEFAULT_MEMORY_GB
 
 _ASKED = ("user_id", "item_id", "timestamp")
+_ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
 class Questions:
+    """Both tables are mapped from disk."""
+
     table: pa.Table
     """The file's own rows and columns, in order."""
     clean: pa.Table
     """The same rows as user_id, item_id, timestamp (UTC, null if absent) and features."""
 
 
-def read_questions(source: Source, settings: InputSettings) -> Questions:
-    with tempfile.TemporaryDirectory() as scratch, duckdb.connect(config={"temp_directory": scratch}) as db:
+def read_questions(source: Source, settings: InputSettings, memory_gb: float = DEFAULT_MEMORY_GB) -> Questions:
+    with tempfile.TemporaryDirectory() as scratch, duckdb.connect(Path(scratch, "questions.duckdb")) as db:
+        limit_memory(db, memory_gb)
         parts = [part for path in local_files(source, Path(scratch)) for part in _read_file(db, path, settings)]
     if not parts:
         raise RecsysError(f"{source}: the file is empty. Give rows of user_id and item_id.")
@@ -81,10 +87,16 @@ def _read_sheet(db: DuckDBPyConnection, columns: Columns, settings: InputSetting
         raise RecsysError(
             f"{sheet.place(line)}: {reason}{f' ({value!r})' if value else ''}. Correct or remove the row."
         )
-    asked = db.sql(f"select user_id, item_id, timestamp, features from {rows} order by __line").to_arrow_table()
+    asked = _spooled(db.sql(f"select user_id, item_id, timestamp, features from {rows} order by __line"))
     if sheet.typed:
-        return Questions(pq.ParquetFile(sheet.file.path).read(), asked)
+        with pq.ParquetFile(sheet.file.path, pre_buffer=False) as file:
+            return Questions(spooled(file.schema_arrow, file.iter_batches()), asked)
     own = [field for field in sheet.fields if field.own]
     cells = ", ".join(f"{field.sql} as c{position}" for position, field in enumerate(own))
     table = db.sql(f"select {cells} from ({sheet.rows}) semi join {rows} using (__line) order by __line")
-    return Questions(table.to_arrow_table().rename_columns([columns.label(field) for field in own]), asked)
+    return Questions(_spooled(table).rename_columns([columns.label(field) for field in own]), asked)
+
+
+def _spooled(rows: DuckDBPyRelation) -> pa.Table:
+    reader = rows.to_arrow_reader(_ROWS_AT_ONCE)
+    return spooled(reader.schema, reader)

@@ -7,7 +7,6 @@ import duckdb
 import numpy as np
 
 from recsys_assets import storage
-from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
 from recsys_assets.home import Home, Pointer
 from recsys_assets.ingest import forgotten, warehouse
@@ -16,6 +15,7 @@ from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.operation.exports import scrub_exports
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.registry.location import outside_uri
+from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.file import read_settings
 
 # They hold the user's history or scores, and the next run builds them again.

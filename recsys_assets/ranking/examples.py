@@ -14,6 +14,7 @@ from recsys_assets.dataset.log import NO_TIME, Queries
 from recsys_assets.dataset.sequences import Sequences, ranges
 from recsys_assets.dataset.splits import Cases, Dataset
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.pieces import even_parts
 from recsys_assets.ranking.groups import GROUP_SIZE, Groups, Rows, like_lengths
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.training.layers import long
@@ -103,7 +104,7 @@ class Shown:
 
 
 def _pools(rows: Rows, clicked: np.ndarray, chosen: np.ndarray) -> Iterator[Examples]:
-    for part in _even_parts(np.sort(chosen), _SHOWN_IN_A_POOL):
+    for part in even_parts(np.sort(chosen), _SHOWN_IN_A_POOL):
         groups, places = rows.take(part)
         yield Examples(groups, take_known(clicked, places), places != UNKNOWN)
 
@@ -132,7 +133,7 @@ class Sampled:
 
     def pools(self) -> Iterator[Examples]:
         histories = self.log.histories
-        for ends in _even_parts(self.rng.choice(len(self.owners), self.count, p=self.chances), _SAMPLED_IN_A_POOL):
+        for ends in even_parts(self.rng.choice(len(self.owners), self.count, p=self.chances), _SAMPLED_IN_A_POOL):
             users = self.owners[ends]
             lengths = ends - histories.offsets[users]
             past = ranges(ends - lengths, lengths)
@@ -164,7 +165,3 @@ class Sampled:
 def _groups_in_a_step(whole: int, settings: RankingSettings) -> int:
     """A log with few groups in a `whole` epoch gets smaller steps, or it would hardly be trained."""
     return min(max(whole // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
-
-
-def _even_parts(values: np.ndarray, most: int) -> list[np.ndarray]:
-    return np.array_split(values, -(-len(values) // most)) if len(values) else []

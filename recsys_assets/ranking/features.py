@@ -52,7 +52,7 @@ class Features:
             np.pad(np.rint(projected * TEXT_UNIT).astype(np.int16), [(0, 1), (0, 0)]),
             np.pad(log.catalogue.tokens, [(0, 1), (0, 0)]),
             np.append(log.catalogue.published, NO_TIME),
-            np.append(log.by_item.first_times(log.end), log.end),
+            np.append(log.first_engaged, log.end),
             log.end,
         )
 

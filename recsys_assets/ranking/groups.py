@@ -7,6 +7,7 @@ import numpy as np
 from recsys_assets.dataset.log import NO_TIME, Log, Queries
 from recsys_assets.dataset.sequences import Sequences, ranges
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.pieces import even_parts
 
 GROUP_SIZE = 16
 _BATCHES_SORTED_TOGETHER = 32
@@ -41,9 +42,9 @@ class Groups:
             self.items[rows, :width], self.times[rows, :width], self.tokens[rows, :width],
         )  # fmt: skip
 
-    def recent(self, length: int) -> tuple[np.ndarray, np.ndarray]:
+    def recent(self, length: int, round_to: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The histories' items and times, each [groups, history]: newest first, and `UNKNOWN` past the end."""
-        return self.histories.recent(self.owners, self.lengths, length)
+        return self.histories.recent(self.owners, self.lengths, length, round_to)
 
 
 class Rows:
@@ -81,5 +82,5 @@ def like_lengths(lengths: np.ndarray, size: int, rng: np.random.Generator) -> li
     """Shuffled batches of positions, each of similar history lengths, which need little padding."""
     order = rng.permutation(len(lengths))
     order = order[np.lexsort((lengths[order], np.arange(len(order)) // (size * _BATCHES_SORTED_TOGETHER)))]
-    batches = np.array_split(order, -(-len(order) // size))
+    batches = even_parts(order, size)
     return [batches[number] for number in rng.permutation(len(batches))]

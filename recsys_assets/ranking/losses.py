@@ -13,9 +13,10 @@ from recsys_assets.ranking.alignment import item_alignment, user_alignment
 from recsys_assets.ranking.attention import Vectors
 from recsys_assets.ranking.examples import Examples
 from recsys_assets.ranking.ranker import Ranker, look_up
-from recsys_assets.training.layers import id_vectors, long
+from recsys_assets.training.layers import id_vectors, long, padded
 
 _LUCK_SPEED = 10  # so that it gets there before the vectors do
+_ROUND_HISTORY = 8  # so that products come in few shapes, each compiled once
 _PASSES_BEFORE_REFRESH = 8  # of the catalogue's size in items encoded
 
 
@@ -27,12 +28,11 @@ class JointLosses:
         self.ranker, self.rng = ranker, rng
         self.network, self.settings = ranker.network, ranker.network.settings
         self.has_text = np.asarray(ranker.text.any(axis=1))
-        self.first_engaged = ranker.log.by_item.first_times(ranker.log.end)
         self.encoded = self.steps = 0
 
     def __call__(self, examples: Examples) -> dict[str, Tensor]:
         ranker, settings, groups = self.ranker, self.settings, examples.groups
-        attended, times = groups.recent(settings.history)
+        attended, times = groups.recent(settings.history, _ROUND_HISTORY)
         items, places = np.unique(np.hstack([attended, groups.items]), return_inverse=True)
         in_history, in_candidates = np.hsplit(places, [attended.shape[1]])
         model_rows = take_known(ranker.model_rows, items, UNKNOWN)
@@ -41,7 +41,7 @@ class JointLosses:
         table = Vectors(ids * torch.as_tensor(self.rng.random(len(items)) >= settings.id_dropout)[:, None], semantic)
         history, candidates = look_up(table, in_history), look_up(table, in_candidates)
         # At serving time, an item that nobody had engaged with by the last refresh has no ID vector.
-        known = take_known(self.first_engaged, groups.items) < groups.refreshes[:, None]
+        known = take_known(ranker.log.first_engaged, groups.items) < groups.refreshes[:, None]
         candidates = candidates._replace(ids=candidates.ids * torch.as_tensor(known)[..., None])
 
         present = torch.as_tensor(attended != UNKNOWN)
@@ -60,7 +60,7 @@ class JointLosses:
             losses["commitment"] = settings.commitment_weight * encoded.commitment
         if encoded and settings.alignment_weight:
             usable = (model_rows != UNKNOWN) & take_known(self.has_text, items)
-            aligned = Vectors(ids, self.network.to_ids(semantic))
+            aligned = Vectors(ids, self.network.to_ids(padded(semantic))[: len(items)])
             near = -np.diff(times) <= settings.alignment_hours * 3600
             losses["alignment"] = settings.alignment_weight * (
                 item_alignment(aligned, usable, in_history, near, settings.temperature, self.rng)

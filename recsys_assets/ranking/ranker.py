@@ -10,6 +10,7 @@ from torch.nn import functional
 from recsys_assets import progress
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.pieces import even_parts, side_by_side
 from recsys_assets.ranking.attention import Vectors
 from recsys_assets.ranking.features import Features
 from recsys_assets.ranking.groups import Groups, Rows
@@ -17,7 +18,7 @@ from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.ranking.network import PcrCa, Prediction
 from recsys_assets.training.layers import id_vectors, long
 
-_GROUPS_AT_ONCE, _GROUPS_DESCRIBED_AT_ONCE = 128, 8192
+_GROUPS_AT_ONCE, _GROUPS_DESCRIBED_AT_ONCE = 128, 2048
 _ITEMS_AT_ONCE = 16_384
 
 
@@ -71,7 +72,8 @@ class Ranker:
     @torch.no_grad()
     def parts(self, groups: Groups, features: Tensor | None) -> np.ndarray:
         """[groups, candidates, 2]: the logits' parts before calibration."""
-        return torch.stack(self.forward(groups, features, *self._vectors(groups)), dim=2).numpy(force=True)
+        vectors = self._vectors(groups, groups.recent(self.model.settings.history)[0])
+        return torch.stack(self.forward(groups, features, *vectors), dim=2).numpy(force=True)
 
     def of_groups(self, groups: Groups) -> np.ndarray:
         """[groups, candidates] logits."""
@@ -80,22 +82,26 @@ class Ranker:
     @torch.no_grad()
     def most_attended(self, groups: Groups) -> np.ndarray:
         """For each candidate, the history item with its highest attention weight."""
-        places = self.network.attention(*self._vectors(groups)).argmax(dim=2).numpy(force=True)
-        return np.take_along_axis(groups.recent(self.model.settings.history)[0], places, axis=1)
+        history = groups.recent(self.model.settings.history)[0]
+        places = self.network.attention(*self._vectors(groups, history)).argmax(dim=2).numpy(force=True)
+        return np.take_along_axis(history, places, axis=1)
 
     def logits(self, rows: Rows) -> np.ndarray:
         logits = np.empty(len(rows.items), np.float32)
-        for start in progress.track(range(0, len(rows), _GROUPS_DESCRIBED_AT_ONCE), "scoring"):
-            groups, places = rows.take(np.arange(start, min(start + _GROUPS_DESCRIBED_AT_ONCE, len(rows))))
+
+        def fill(pool: np.ndarray) -> None:
+            groups, places = rows.take(pool)
             features, order = self.describe(groups), np.argsort(groups.lengths, kind="stable")
-            for batch in np.array_split(order, -(-len(order) // _GROUPS_AT_ONCE)):
+            for batch in even_parts(order, _GROUPS_AT_ONCE):
                 parts = self.parts(groups.take(batch), None if features is None else features[long(batch)])
                 real = places[batch] != UNKNOWN
                 logits[places[batch][real]] = self.model.calibration.logits(parts)[real]
+
+        pools = even_parts(np.arange(len(rows)), _GROUPS_DESCRIBED_AT_ONCE)
+        list(progress.track(side_by_side(fill, pools), "scoring", len(pools)))
         return logits
 
-    def _vectors(self, groups: Groups) -> tuple[Vectors, Vectors, Tensor]:
-        history = groups.recent(self.model.settings.history)[0]
+    def _vectors(self, groups: Groups, history: np.ndarray) -> tuple[Vectors, Vectors, Tensor]:
         return (
             look_up(self.table, history + 1),
             look_up(self.table, groups.items + 1),

@@ -37,6 +37,7 @@ Id = str | int
 LIST_SCHEMA = pa.schema({"user_id": pa.string(), "item_id": pa.string(), "rank": pa.int32(), "score": pa.float32()})
 _USERS_IN_A_BATCH = 4096
 _USERS_AT_ONCE = 128
+_ROWS_SCORED_AT_ONCE = 1 << 21
 _NO_RULES = Rules()
 
 
@@ -142,9 +143,11 @@ class Recommender:
 
         It is a click probability if the log had impressions, and else a logit that is good only for ordering.
         """
-        scorer = self._for_batches
+        scorer, scores = self._for_batches, np.empty(len(rows))
         with computing_on(self.device):
-            return scorer._score(rows)
+            for start in progress.track(range(0, max(len(rows), 1), _ROWS_SCORED_AT_ONCE), "scoring rows"):
+                scores[start : start + _ROWS_SCORED_AT_ONCE] = scorer._score(rows.slice(start, _ROWS_SCORED_AT_ONCE))
+        return scores
 
     def _score(self, rows: pa.Table) -> np.ndarray:
         if missing := [name for name in ("user_id", "item_id") if name not in rows.column_names]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from recsys_assets.content.basis import TextBasis
-from recsys_assets.dataset.lists import Lists
+from recsys_assets.dataset.lists import Lists, answered
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Cases, Dataset, whole
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary, take_known
@@ -104,8 +104,8 @@ def _ndcg(towers: Towers, space: Space, log: Log, cases: Cases) -> float:
 
 
 def _pools(retriever: Retriever, cases: Cases) -> Pool:
-    batches = cases.queries.batches(128)
-    parts = [retriever.pool(part, part.histories) for part in map(cases.queries.take, batches)]
+    found = answered(cases.queries, lambda part: retriever.pool(part, part.histories), "pooling candidates")
+    batches, parts = zip(*found, strict=True)
     width = max(part.items.shape[1] for part in parts)
     items = np.full((len(cases), width), UNKNOWN, np.int32)
     signals = np.zeros((len(cases), width, parts[0].signals.shape[2]), np.float32)

@@ -15,6 +15,7 @@ from recsys_assets.interests.rows import normalised
 from recsys_assets.retrieval.space import Space
 from recsys_assets.settings.models import RetrievalSettings
 from recsys_assets.training.layers import id_vectors, long
+from recsys_assets.training.loop import shuffled_batches
 from recsys_assets.training.peers import own_parts
 
 
@@ -93,8 +94,7 @@ class Pairs:
 
     def batches(self) -> Iterator[np.ndarray]:
         for _ in range(max(self.passes, 1)):
-            order = self.rng.permutation(len(self.owners))
-            batches = np.array_split(order, math.ceil(len(order) / self.towers.settings.batch_size))
+            batches = shuffled_batches(len(self.owners), self.towers.settings.batch_size, self.rng)
             yield from own_parts(batches, self.rng)
 
     def losses(self, places: np.ndarray) -> dict[str, Tensor]:

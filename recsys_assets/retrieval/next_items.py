@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.sequences import ranges
@@ -21,6 +20,7 @@ _SMALLEST_BATCH = 64
 _REPLAY, _MOST_REPLAY = 2, 0.5  # old rows for each fresh one, and at most as a share of their first training
 _TARGET_DECAY = 0.85
 _MOST_EXCLUDED = 500
+_NO_COLUMN = 2**31
 
 
 class NextItems:
@@ -48,6 +48,9 @@ class NextItems:
         self.engaged = np.flatnonzero(space.popularity)
         weights = np.sqrt(space.popularity)
         self.draw_chances = weights / weights.sum()
+        self.draw_edges = np.cumsum(self.draw_chances[self.engaged])[:-1]
+        self.column = np.full(len(space), _NO_COLUMN)
+        """Each item's place among a step's vectors. It is kept, so that no step costs the size of the catalogue."""
 
     def batches(self) -> Iterator[np.ndarray]:
         """Places in the histories, each the first target of a row."""
@@ -74,10 +77,8 @@ class NextItems:
         weights /= weights.sum(axis=1, keepdims=True)
 
         candidates, bias = self._candidates(targets, weights)
-        rows = np.concatenate(
-            [candidates, np.setdiff1d(_distinct(history[history != UNKNOWN], len(self.space)), candidates, True)]
-        )
-        column = np.full(len(self.space), len(rows))
+        rows = np.concatenate([candidates, np.setdiff1d(_distinct(history[history != UNKNOWN]), candidates, True)])
+        column = self.column
         column[rows] = np.arange(len(rows))
         # Lists leave out seen items, so the towers needn't learn to.
         seen_counts = np.minimum(counts, _MOST_EXCLUDED)
@@ -89,29 +90,29 @@ class NextItems:
         item_vectors = self.towers.item_vectors(self.space, rows)
         user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)[:, 0]
         target_weights = torch.as_tensor(weights)
-        clusters = functional.log_softmax(self.towers.cluster_logits(user_vectors), dim=1)
-        target_clusters = torch.as_tensor(self.space.clusters[targets].astype(np.int64))
-        return {
+        losses = {
             "items": softmax_loss(
                 user_vectors, item_vectors[: len(candidates)], torch.as_tensor(bias),
                 torch.as_tensor(column[targets]), target_weights, torch.as_tensor(excluded),
             ),
-            "clusters": -(clusters.gather(1, target_clusters) * target_weights).sum(dim=1).mean(),
+            "clusters": self.towers.cluster_loss(user_vectors, self.space.clusters[targets], target_weights),
         }  # fmt: skip
+        column[rows] = _NO_COLUMN
+        return losses
 
     def _candidates(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The softmax's items, and the logit correction for each one's chance of being among them."""
         negatives = self.settings.negatives
         if len(self.engaged) <= 2 * negatives:
             return self.engaged, np.zeros(len(self.engaged), np.float32)
-        drawn = self.rng.choice(len(self.space), negatives, p=self.draw_chances)
-        candidates = _distinct(np.concatenate([targets.ravel(), drawn]), len(self.space))
+        drawn = self.engaged[np.searchsorted(self.draw_edges, self.rng.random(negatives))]
+        candidates = _distinct(np.concatenate([targets.ravel(), drawn]))
         as_target = np.count_nonzero(weights) * self.space.popularity[candidates] / len(self.owners)
         included = -np.expm1(-negatives * self.draw_chances[candidates] - as_target)
         return candidates, -np.log(included, dtype=np.float32)
 
 
-def _distinct(rows: np.ndarray, count: int) -> np.ndarray:
-    present = np.zeros(count, bool)
-    present[rows] = True
-    return np.flatnonzero(present)
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """`np.unique` hashes first, which takes ten times as long."""
+    ordered = np.sort(rows)
+    return ordered[np.diff(ordered, prepend=UNKNOWN) > 0]

@@ -18,7 +18,7 @@ class Signals:
         recent = np.stack([log.recent_popularity(share) for share in RECENT_SHARES], axis=1)
         self.trend = recent @ (1 / np.sqrt(RECENT_SHARES)) + log.popularity / (1 + log.popularity.max())
         """Recent engagements, the newest counting most."""
-        first_seen, published = log.by_item.first_times(log.end), log.catalogue.published
+        first_seen, published = log.first_engaged, log.catalogue.published
         self.appeared = np.where(published == NO_TIME, first_seen, np.minimum(published, first_seen))
         counts = np.log1p(np.column_stack([recent, log.popularity]))
         self.of_items = np.column_stack([counts, _hours(log.end - self.appeared)]).astype(np.float32)

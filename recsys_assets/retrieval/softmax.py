@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recsys_assets.training.device import fast_precision
-
-_ROUND_TO = 256  # items; oneDNN compiles a kernel for each new shape
+from recsys_assets.training.layers import padded
 
 
 class _SoftmaxLoss(torch.autograd.Function):
@@ -18,21 +17,24 @@ class _SoftmaxLoss(torch.autograd.Function):
     def forward(
         context: Any, users: Tensor, items: Tensor, bias: Tensor, targets: Tensor, weights: Tensor, excluded: Tensor
     ) -> Tensor:
-        context.count, padding = len(items), -len(items) % _ROUND_TO
-        precision = fast_precision()
-        users, items = users.to(precision), functional.pad(items, (0, 0, 0, padding)).to(precision)
-        logits = functional.linear(users, items, functional.pad(bias, (0, padding), value=-torch.inf).to(precision))
+        context.count, precision = len(items), fast_precision()
+        users, items = users.to(precision), padded(items.to(precision))
+        logits = functional.linear(users, items, padded(bias.to(precision), -torch.inf))
         logits.view(-1).index_fill_(0, excluded[0] * len(items) + excluded[1], -torch.inf)
         chances = torch.softmax(logits, dim=1, dtype=precision, out=logits)
         loss = -(weights * chances.gather(1, targets).float().clamp(min=1e-30).log()).sum() / len(users)
-        context.save_for_backward(users, items, chances.scatter_add_(1, targets, -weights.to(precision)))
+        # Not `scatter_add_`, which would copy the matrix to full precision and back.
+        cells = torch.arange(len(users))[:, None] * len(items) + targets
+        chances.view(-1).index_add_(0, cells.flatten(), -weights.to(precision).flatten())
+        context.save_for_backward(users, items, chances)
         return loss
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         users, items, errors = context.saved_tensors
         scale = gradient / len(users)
-        return (errors @ items).float() * scale, (users.T @ errors).T[: context.count].float() * scale, *[None] * 4
+        of_users = (errors @ items).float() * scale if context.needs_input_grad[0] else None
+        return of_users, (users.T @ errors).T[: context.count].float() * scale, *[None] * 4
 
 
 def softmax_loss(

@@ -11,9 +11,10 @@ from torch.nn import functional
 from recsys_assets.dataset.log import Queries
 from recsys_assets.dataset.tokens import BUCKETS
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
+from recsys_assets.retrieval.softmax import softmax_loss
 from recsys_assets.retrieval.space import Space
 from recsys_assets.settings.models import RetrievalSettings
-from recsys_assets.training.layers import TokenBag, id_vectors, long
+from recsys_assets.training.layers import Dropout, TokenBag, id_vectors, long, padded
 
 _DECAYS = (1.0, 0.3, 0.1, 0.0)  # by place in the history; training adjusts them
 _TIME_BUCKETS = 32
@@ -51,9 +52,10 @@ class HistoryTowers(nn.Module):
         self.by_age = nn.Parameter(torch.zeros(_TIME_BUCKETS, len(_DECAYS)))
         self.context = nn.Parameter(torch.zeros(3 * _TIME_BUCKETS + 1, width))
         self.shares = nn.Linear(width, len(_DECAYS))
+        self.dropout = Dropout(settings.dropout)
         self.user = nn.Sequential(
             nn.LayerNorm((len(_DECAYS) + 2) * width),
-            nn.Dropout(settings.dropout),
+            Dropout(settings.dropout),
             nn.Linear((len(_DECAYS) + 2) * width, 4 * settings.width),
             nn.GELU(),
             nn.Linear(4 * settings.width, settings.width),
@@ -70,7 +72,7 @@ class HistoryTowers(nn.Module):
         vectors = (
             id_vectors(self.ids, space.model_rows[rows]) * trust[:, None]
             + functional.embedding(long(space.clusters[rows]), self.clusters)
-            + self.text(space.text_on_device.index_select(0, long(rows)))
+            + self.text(space.text_on_device.index_select(0, padded(long(rows))))[: len(rows)]
             + self.tokens(space.tokens[rows])
         )
         return torch.cat([vectors, counts.log1p()[:, None]], dim=1)
@@ -78,9 +80,10 @@ class HistoryTowers(nn.Module):
     def user_vectors(self, space: Space, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
         """[users, waits, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
         present, ages = users.items != UNKNOWN, _bucket(users.times[:, :1] - users.times)
-        logits = self.by_place[: ages.shape[1]] + functional.embedding(long(ages), self.by_age)
-        mask = torch.as_tensor(present)[:, None]
-        weights = logits.mT.masked_fill(~mask, -1e4).softmax(dim=2) * mask  # [users, decays, history]
+        # Gathered, since an embedding's gradient takes a call for each of these short rows.
+        by_age = self.by_age.T.expand(len(ages), -1, -1).gather(2, long(ages)[:, None].expand(-1, len(_DECAYS), -1))
+        logits, mask = self.by_place[: ages.shape[1]].T + by_age, torch.as_tensor(present)[:, None]
+        weights = logits.masked_fill(~mask, -1e4).softmax(dim=2) * mask  # [users, decays, history]
         places = users.items.clip(0) if column is None else take_known(column, users.items)
         pooled = (weights @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
 
@@ -92,7 +95,7 @@ class HistoryTowers(nn.Module):
         )
         past = torch.cat([pooled.flatten(1), self._interest_vectors(space, users.items)], dim=1)
         fused = self.user(torch.cat([past[:, None].expand(-1, wait.shape[1], -1), context], dim=2))  # UIC, equation 1
-        direct = (1 + self.shares(context)) @ functional.dropout(pooled, self.settings.dropout, self.training)
+        direct = (1 + self.shares(context)) @ self.dropout(pooled)
         return functional.pad(direct, (0, 1), value=1.0) + _FUSED_SCALE * fused
 
     def query_vectors(self, space: Space, queries: Queries, item_vectors: Tensor, also_now: bool) -> Tensor:
@@ -110,11 +113,13 @@ class HistoryTowers(nn.Module):
 
     def priorities(self, space: Space, queries: Queries, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """A cluster is worth searching by its chance for each item searched."""
-        return self.cluster_logits(torch.as_tensor(users)).numpy(force=True) - np.log(sizes.clip(1), dtype=np.float32)
+        logits = functional.linear(torch.as_tensor(users), self.cluster_head[:, :-1], self.cluster_head[:, -1])
+        return logits.numpy(force=True) - np.log(sizes.clip(1), dtype=np.float32)
 
-    def cluster_logits(self, user_vectors: Tensor) -> Tensor:
-        """Which cluster the next item is in. The head follows the towers and doesn't steer them."""
-        return functional.linear(user_vectors.detach(), self.cluster_head[:, :-1], self.cluster_head[:, -1])
+    def cluster_loss(self, user_vectors: Tensor, clusters: np.ndarray, weights: Tensor) -> Tensor:
+        """Of telling which clusters the next items are in. The head follows the towers and doesn't steer them."""
+        users, head = functional.pad(user_vectors.detach(), (0, 1), value=1.0), self.cluster_head
+        return softmax_loss(users, head, torch.zeros(len(head)), long(clusters), weights, long(np.zeros((2, 0))))
 
     def _interest_vectors(self, space: Space, items: np.ndarray) -> Tensor:
         """The PageRank weights of the history, the newest items counting most, as one vector."""

@@ -15,6 +15,7 @@ from recsys_assets.settings.section import Section
 from recsys_assets.settings.serving import ServingSettings
 from recsys_assets.settings.simulation import SimulationSettings
 
+DEFAULT_MEMORY_GB = 4.0
 PAPER: dict[str, dict[str, Any]] = {
     "graph": {"neighbours": 0, "window": 0, "weighted": False},
     "clusters": {"neighbours": 0, "size_cap": 0, "min_size": 1, "ratio": 0.1, "inertia": 0},
@@ -66,7 +67,7 @@ class Settings(Section):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """Where texts are embedded, models trained and batches scored: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA if it
     is there. Requests are always answered on the CPU."""
-    memory_gb: float = Field(4.0, ge=0.25)
+    memory_gb: float = Field(DEFAULT_MEMORY_GB, ge=0.25)
     """The working memory of a step. What doesn't fit goes to disk, in the home."""
     input: InputSettings = InputSettings()
     simulation: SimulationSettings = SimulationSettings()

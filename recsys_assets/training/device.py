@@ -3,7 +3,8 @@
 The code names no device: it makes tensors with torch's factories and `torch.as_tensor`, which follow the default one.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -41,3 +42,19 @@ def mixed_precision() -> AbstractContextManager[object]:
     """For a trainer's forward pass on a GPU. On a CPU, the casts would cost these small layers what they save."""
     on_gpu = torch.get_default_device().type == "cuda"
     return torch.autocast("cuda", torch.bfloat16) if on_gpu and fast_precision() == torch.bfloat16 else nullcontext()
+
+
+@contextmanager
+def fast_products() -> Iterator[None]:
+    """For a training step on a CPU that has bfloat16: allow it within float32 matrix products.
+
+    That moves them from MKL to oneDNN, which is twice as fast on AMD's cores even though it keeps to float32 there.
+    """
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = products.fp32_precision
+    if torch.get_default_device().type == "cpu" and fast_precision() == torch.bfloat16:
+        products.fp32_precision = "bf16"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from recsys_assets import progress
 from recsys_assets.errors import RecsysError
+from recsys_assets.pieces import even_parts
 from recsys_assets.settings.section import Schedule
-from recsys_assets.training.device import mixed_precision
+from recsys_assets.training.device import fast_products, mixed_precision
 from recsys_assets.training.optimizer import AdamW, Average
 from recsys_assets.training.peers import Peers
 
@@ -32,7 +33,7 @@ def seeded(seed: int) -> np.random.Generator:
 
 
 def shuffled_batches(rows: int, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
-    return np.array_split(rng.permutation(rows), math.ceil(rows / batch_size))
+    return even_parts(rng.permutation(rows), batch_size)
 
 
 def train(
@@ -61,12 +62,13 @@ def train(
         counts: Counter[str] = Counter()
         steps = progress.track(peers.sharing(batches), f"{name}: epoch {epoch + 1}")
         for step, batch in enumerate(average.following(steps)):
-            with mixed_precision():
-                parts = losses(batch)
-            total = torch.stack(list(parts.values())).sum()
+            with fast_products():
+                with mixed_precision():
+                    parts = losses(batch)
+                total = torch.stack(list(parts.values())).sum()
+                total.backward()
             if step % _STEPS_BETWEEN_CHECKS == 0:
                 _finite(total.item(), name, epoch)
-            total.backward()
             peers.average_gradients(parameters)
             optimizer.step()
             counts.update(parts.keys())

@@ -64,9 +64,20 @@ class Peers:
                 distributed.broadcast(tensor, 0)
 
     def average_gradients(self, parameters: list[nn.Parameter]) -> None:
-        """A weight that has no gradient anywhere keeps none, so that the optimizer leaves it be."""
         if self.size == 1:
             return
+        dense = []
+        for own in parameters:
+            if own.grad is not None and own.grad.is_sparse:  # a table that all read in every step
+                distributed.all_reduce(rows := own.grad.coalesce().cpu() / self.size)  # NCCL can't sum these
+                own.grad = rows.to(own.device)
+            else:
+                dense.append(own)
+        if dense:
+            self._average_dense(dense)
+
+    def _average_dense(self, parameters: list[nn.Parameter]) -> None:
+        """A weight that has no gradient anywhere keeps none, so that the optimizer leaves it be."""
         # On the host, since reading it back from a GPU would wait for the backward pass.
         holders = torch.tensor([own.grad is not None for own in parameters], dtype=torch.int32, device="cpu")
         distributed.all_reduce(holders)

@@ -8,9 +8,9 @@ from recsys_assets.dataset import log as log_module
 from recsys_assets.dataset import shown
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.reading import read_log
-from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.dataset.tokens import feature_tokens
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
+from recsys_assets.scratch import scratch_in
 from recsys_assets_tests.support import traced_peak
 
 CLICKS = 500

@@ -9,6 +9,7 @@ import torch
 from torch import distributed
 
 from recsys_assets.settings.section import Schedule
+from recsys_assets.training.layers import id_vectors, is_large
 from recsys_assets.training.loop import seeded, shuffled_batches, train
 from recsys_assets.training.peers import own_parts
 
@@ -45,3 +46,18 @@ def fit_line(inputs, marks=None, trouble=None):
     schedule = Schedule(epochs=6, patience=2, learning_rate=0.05)
     curve = train(network, schedule, name="line", batches=batches, losses=losses, validate=lambda: next(figures))
     return Line(torch.cat([network.weight[0], network.bias]).numpy(force=True), sum(met), len(curve))
+
+
+def fit_large_table(targets):
+    """Each row of a table, large enough to train by rows, moves to its target. The workers read unlike rows."""
+    rng, network = seeded(0), torch.nn.ParameterDict({"table": torch.zeros(2**20, 3)})
+
+    def losses(rows):
+        return {"error": (id_vectors(network["table"], rows) - torch.as_tensor(targets[rows])).square().mean()}
+
+    def batches():
+        return own_parts(shuffled_batches(len(targets), 8, rng), rng)
+
+    assert is_large(network["table"])
+    curve = train(network, Schedule(epochs=3, learning_rate=0.05), name="table", batches=batches, losses=losses)
+    return Line(network["table"][: len(targets)].numpy(force=True), 0, len(curve))

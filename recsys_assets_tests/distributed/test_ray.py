@@ -23,7 +23,7 @@ from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.retrieval.fit import fit_uic
 from recsys_assets.settings.models import GraphSettings, TextSettings
 from recsys_assets.settings.root import Settings
-from recsys_assets_tests.distributed.jobs import fit_line
+from recsys_assets_tests.distributed.jobs import fit_large_table, fit_line
 from recsys_assets_tests.support import TEXT_MODEL
 
 cluster_utils = pytest.importorskip("ray.cluster_utils")
@@ -71,6 +71,12 @@ def test_two_workers_take_the_steps_of_one_on_half_the_rows_though_one_is_killed
     assert len(list(tmp_path.iterdir())) == 2  # the killed worker and its successor
     np.testing.assert_allclose(together.weights, alone.weights, atol=1e-5)
     assert (together.epochs, together.rows_met) == (alone.epochs, alone.rows_met / 2) == (4, 128)
+
+
+def test_two_workers_move_the_rows_of_a_large_table_as_one_does(workers):
+    alone, together = fit_large_table(INPUTS), workers.fit("table", partial(fit_large_table, INPUTS))
+    assert (alone.weights * INPUTS).mean() > 0.1
+    np.testing.assert_allclose(together.weights, alone.weights, atol=1e-4)
 
 
 def test_a_mistake_on_one_worker_reaches_the_user_and_is_not_tried_again(workers, tmp_path):

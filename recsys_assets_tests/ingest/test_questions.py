@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -46,3 +47,14 @@ def test_questions_use_our_names_or_the_log_s(warehouse, content, toml):
 def test_a_bad_row_is_an_error_that_names_its_line(warehouse, row, message):
     with pytest.raises(RecsysError, match=f"q.csv, line 3: {message}"):
         read_questions(warehouse.file("q.csv", f"user_id,item_id,timestamp\n1,a,\n{row}\n"), warehouse.settings())
+
+
+@pytest.mark.parametrize("name", ["q.csv", "q.parquet"])
+def test_the_rows_stay_on_disk(warehouse, tmp_path, name):
+    rows = duckdb.sql("select range as user_id, range % 7 as item_id from range(300000)")
+    (rows.to_csv if name.endswith("csv") else rows.to_parquet)(str(tmp_path / name))
+    before = pa.total_allocated_bytes()
+    questions = read_questions(tmp_path / name, warehouse.settings())
+    assert pa.total_allocated_bytes() - before < 100_000
+    for table in (questions.table, questions.clean):
+        assert table.num_rows == 300_000 and table["user_id"].cast(pa.int64())[-1].as_py() == 299_999

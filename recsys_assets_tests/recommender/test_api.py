@@ -70,8 +70,9 @@ def test_a_reason_names_the_history_item_with_the_most_attention(store):
         answer, queries = store.recommend(user_id), log.queries(log.users.rows([user_id]))
         groups = Groups.of_queries(log, queries, log.items.rows(answer.item_ids)[None])
         ranker = store.stages.ranker
-        weights = ranker.network.attention(*ranker._vectors(groups))[0]
-        causes = groups.recent(ranker.model.settings.history)[0][0, weights.argmax(dim=1).numpy()]
+        history = groups.recent(ranker.model.settings.history)[0]
+        weights = ranker.network.attention(*ranker._vectors(groups, history))[0]
+        causes = history[0, weights.argmax(dim=1).numpy()]
         assert [item.because for item in answer.items] == log.items.names(causes)
         titles = log.catalogue.titles.take(causes).to_pylist()
         assert [item.reason for item in answer.items] == [f"Because you chose {title}" for title in titles]
@@ -103,7 +104,8 @@ def test_reranking_returns_the_candidates_in_the_models_order(store):
     assert store.rerank([], user_id).items == []
 
 
-def test_a_row_is_scored_the_same_among_others(store):
+def test_a_row_is_scored_the_same_among_others(store, monkeypatch):
+    monkeypatch.setattr("recsys_assets.recommender.api._ROWS_SCORED_AT_ONCE", 2)
     users, items = active_users(store.log, 3), store.log.items.ids.to_pylist()[:3]
     together = store.score(pa.table({"user_id": users, "item_id": items}))
     assert together == pytest.approx([store.score_items(u, [i])[0] for u, i in zip(users, items, strict=True)], 1e-4)

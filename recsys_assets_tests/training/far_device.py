@@ -8,6 +8,24 @@ from torch.utils._device import _device_constructors
 _CROSSING = {"__getitem__", "__setitem__", "copy_", "__set__"}  # these may mix devices
 
 
+class FarRows:
+    """A sparse gradient, which torch can't turn into a subclass."""
+
+    is_sparse = True
+
+    def __init__(self, gradient):
+        self.gradient = gradient
+
+    def coalesce(self):
+        return FarRows(self.gradient.coalesce())
+
+    def indices(self):
+        return self.gradient.indices().as_subclass(Far)
+
+    def values(self):
+        return self.gradient.values().as_subclass(Far)
+
+
 class Far(torch.Tensor):
     is_cpu = False
 
@@ -24,7 +42,7 @@ class Far(torch.Tensor):
     @property
     def grad(self):
         found = super().grad
-        return None if found is None else found.as_subclass(Far)
+        return None if found is None else FarRows(found) if found.is_sparse else found.as_subclass(Far)
 
     @grad.setter
     def grad(self, value):

@@ -52,8 +52,9 @@ def test_exports_and_files_are_scored_on_the_device_and_requests_on_the_cpu(buil
     assert recommender.stages.retriever.search.vectors.is_cpu
 
 
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(trained, monkeypatch, preset):
+@pytest.mark.parametrize(("preset", "large"), [("default", 1 << 21), ("default", 0), ("paper", 1 << 21)])
+def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(trained, monkeypatch, preset, large):
+    monkeypatch.setattr("recsys_assets.training.layers._LARGE_TABLE", large)
     monkeypatch.setattr("recsys_assets.training.loop.mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
     monkeypatch.setattr("recsys_assets.ranking.examples._FEWEST_STEPS", 1)
     once, past, known = {"epochs": 1}, trained.backtest, trained.backtest_uic

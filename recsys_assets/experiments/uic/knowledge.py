@@ -9,8 +9,7 @@ import pyarrow as pa
 import torch
 
 from recsys_assets import progress
-from recsys_assets.content.text import embed_items, item_text
-from recsys_assets.errors import RecsysError
+from recsys_assets.content.text import embed_items, item_text, loading
 from recsys_assets.experiments.study import Study
 from recsys_assets.training.device import fast_precision
 
@@ -52,18 +51,9 @@ def answers_on(study: Study, model: str, subjects: list[str]) -> list[str]:
 
 def _load(name: str) -> Callable[[list[str]], list[str]]:
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
-    try:
-        with torch.device("cpu"):  # transformers lays out a model by the default device
-            tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
-    except Exception as error:  # the hub, the tokenizer and the weights each raise their own kinds
-        cause = str(error).strip().partition("\n")[0]
-        raise RecsysError(
-            f'Can\'t load the language model "{name}": {cause}\n'
-            "Set text.language_model to an encoder-decoder model on huggingface.co, or to a folder that holds one."
-        ) from error
+    with loading("language model", name, "text.language_model to an encoder-decoder model"):
+        tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
     model.to(torch.get_default_device(), fast_precision())
 
     def generate(prompts: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 _folders: list[Path] = []
 
@@ -35,6 +36,15 @@ def joined(pieces: Iterable[Sequence[np.ndarray]], empty: Sequence[np.ndarray]) 
                 # Written and not assigned, since a full disk kills a process that writes to a mapping.
                 file.write(np.ascontiguousarray(column, like.dtype).ravel().data)
         return [_mapped(file, like.dtype, (rows, *like.shape[1:])) for file, like in zip(files, empty, strict=True)]
+
+
+def spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch | pa.Table]) -> pa.Table:
+    """The batches as one mapped table."""
+    with scratch_file() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for batch in batches:
+                writer.write(batch)
+        return pa.ipc.open_stream(pa.py_buffer(_mapped(file, np.dtype(np.uint8), (file.tell(),)))).read_all()
 
 
 def _mapped(file: IO[bytes], kind: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
