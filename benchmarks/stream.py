@@ -1,10 +1,11 @@
 """One epoch of PCR-CA over a simulated log that is mapped from disk, beside one over a small log.
 
-    python benchmarks/stream.py WORK [--impressions 340000000] [--small 3400000] [--seconds N] [--set KEY=VALUE]...
+    python benchmarks/stream.py WORK [--impressions 340000000] [--leave GB] [--seconds N] [--set KEY=VALUE]...
 
 The large log is the small one tiled over new users. In each tile all but the most shown items swap places at random,
 so the long tail fills as it would in a real log. WORK keeps both logs for the next call. It needs 21 bytes for each
 impression, and twice that while they are written. If the machine has memory to spare, its page cache holds the files.
+`--leave` takes up all but that much, so that the process and its cached files must fit in it together.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from unittest.mock import patch
 
 import duckdb
 import numpy as np
+import psutil
 from peaks import COLUMNS, Step, Steps, measured
 from simulated import (
     PAPER_ITEMS,
@@ -35,7 +37,6 @@ from recsys_assets import progress, storage
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.dataset.log import Impressions, Log, Piece
 from recsys_assets.dataset.reading import read_log
-from recsys_assets.dataset.scratch import scratch_in
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.splits import with_validation
 from recsys_assets.ingest.load import load_table
@@ -43,6 +44,7 @@ from recsys_assets.ingest.raw import keep
 from recsys_assets.ranking import fit
 from recsys_assets.ranking.examples import Examples
 from recsys_assets.reports.text import table
+from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.training.loop import Curve, train
@@ -131,6 +133,7 @@ def main() -> None:
     parser.add_argument("--impressions", type=int, default=340_000_000, help="a multiple of --small")
     parser.add_argument("--small", type=int, default=3_400_000)
     parser.add_argument("--items", type=int, default=PAPER_ITEMS)
+    parser.add_argument("--leave", type=float, default=np.inf, help="GB of the machine's memory; by default all")
     parser.add_argument("--seconds", type=float, default=np.inf, help="of each epoch; by default all of it")
     parser.add_argument("--set", action="append", default=[])
     asked = parser.parse_args()
@@ -138,10 +141,12 @@ def main() -> None:
     settings = settings_with(["codebook.epochs=1", *asked.set, "ranking.epochs=1"])
     small = asked.work / f"log-{asked.items}-{asked.small}"
     large = small.with_name(f"{small.name}-{asked.impressions}")
+    ballast = np.ones(int(max(0, psutil.virtual_memory().available - asked.leave * 1e9)), np.uint8)
     found = [] if small.exists() and large.exists() else measured(write, small, large, asked)
     for folder in (small, large):
         found += measured(one_epoch, folder, settings, asked.seconds)
-    print(f"SIMULATED: {asked.items:,} items; the large log is the small one, tiled\n")
+    print(f"SIMULATED: {asked.items:,} items; the large log is the small one, tiled")
+    print(f"{ballast.nbytes / 1e9:.1f} GB of the machine's memory was taken up\n")
     print(table(["step", *COLUMNS, "rows a second"], [[usage.name, *usage.cells, usage.note] for usage in found]))
 
 
