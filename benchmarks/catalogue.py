@@ -1,32 +1,44 @@
-"""Graph, clusters, interests and index for a large simulated catalogue: seconds and peak memory of each step.
+"""Graph, clusters, interests, index and training steps for a large simulated catalogue: seconds and peak memory.
 
     python benchmarks/catalogue.py [--items 1000000] [--engagements 50000000] [--set KEY=VALUE]...
 
 All steps run in one process, which keeps each one's result. Users engage within a few planted topics, and otherwise
-with what is popular. No towers are trained: the index holds a part of each item's text vector, as wide as theirs.
+with what is popular. The index holds a part of each item's text vector, as wide as the towers'. They take only a few
+steps: by rows, and then as they would if each step moved every item's vector.
 """
 
 import argparse
+import time
+from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 from peaks import COLUMNS, Steps, measured
 from simulated import TEXT_WIDTH, noisy_texts, numbered, settings_with
 
-from recsys_assets.dataset.log import DAY
+from recsys_assets.content.basis import TextBasis
+from recsys_assets.dataset.log import DAY, NO_TIME, Catalogue, Impressions, Log
 from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.interests.clusters import cluster_items
 from recsys_assets.interests.graph import build_graph
 from recsys_assets.interests.pagerank import find_interests
 from recsys_assets.reports.text import table
 from recsys_assets.retrieval.index import ClusterIndex
+from recsys_assets.retrieval.next_items import NextItems
+from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.towers import HistoryTowers
 from recsys_assets.settings.root import Settings
+from recsys_assets.training import layers
+from recsys_assets.training.loop import train
 
 TOPIC_SIZE = 250
 MEAN_HISTORY = 25
 ON_TOPIC = 0.8
 USERS_AT_ONCE = 50_000
 SEARCHED, K = 1024, 100
+TRAINED = 512  # steps
 
 
 def draw_histories(items: int, engagements: int, rng: np.random.Generator) -> Sequences:
@@ -77,7 +89,42 @@ def build(count: int, engagements: int, settings: Settings) -> Steps:
         priorities = np.log(interests.of(engaged[users]).toarray() + 1e-9)
         index.search(engaged[users] @ vectors, priorities, budget, histories.take(users), K)
         notes.append(f"the best {K} of {budget:,} items for {len(users):,} users")
+    del index, vectors, engaged
+    with steps.timing("the towers' inputs"):
+        log = as_log(items, histories)
+        space = Space.of(log, text, TextBasis.of(text), clusters, interests, np.zeros(0, np.int32))
+        towers = HistoryTowers(count, len(clusters), space.text.shape[1], settings.retrieval)
+        source = NextItems(towers, space, log, None, 0, rng)
+        batches = list(source.batches())
+    for how, limit, taken in (("by rows", 0, TRAINED), ("over the whole table", np.inf, TRAINED // 8)):
+        with steps.timing(f"towers, {how}") as notes, patch.object(layers, "_LARGE_TABLE", limit):
+            notes.append(
+                f"{1000 * step_seconds(source, batches[:taken]):.0f} ms a step, of {len(batches):,} in an epoch"
+            )
     return steps
+
+
+def as_log(items: Vocabulary, histories: Sequences) -> Log:
+    count, users, blank = len(items), len(histories), pa.nulls(len(items))
+    catalogue = Catalogue(
+        items, blank, blank, np.full(count, NO_TIME), np.ones(count, bool), np.zeros((count, 0), np.int16)
+    )
+    nothing_shown = Impressions.of_pieces([], users, 0)
+    return Log(catalogue, numbered(users), np.zeros((users, 0), np.int16), histories, nothing_shown, 28 * DAY, True)
+
+
+def step_seconds(source: NextItems, batches: list[np.ndarray]) -> float:
+    """The mean after the first quarter, in which the optimiser's state is allocated."""
+    times = []
+
+    def timed() -> Iterator[np.ndarray]:
+        for batch in batches:
+            yield batch
+            times.append(time.perf_counter())
+
+    once = source.settings.model_copy(update={"epochs": 1})
+    train(source.towers, once, name="retrieval", batches=timed, losses=source.losses)
+    return float(np.diff(times[len(times) // 4 :]).mean())
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ python benchmarks/daily.py replay DATA      the last days, with mishaps, through
 python benchmarks/daily.py cost DATA        a day with 1% new events, beside a cold build
 python benchmarks/daily.py kills DATA       kill -9 at random moments
 python benchmarks/daily.py full-disk DATA   fill the disk under --folder, which must be a small one made for this
+python benchmarks/daily.py ray DATA         a build on two local Ray workers, one of which is killed, beside one without
 """
 
 import argparse
@@ -17,6 +18,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,7 @@ import dagster as dg
 import duckdb
 import numpy as np
 import pandas as pd
+import psutil
 
 from recsys_assets import Recommender
 from recsys_assets.defs.instance import open_instance
@@ -38,6 +42,7 @@ from recsys_assets.settings.file import read_settings
 
 RECSYS = Path(sys.executable).with_name("recsys")
 LARGEST_TEST_DISK = 2**30
+SECONDS_BEFORE_KILL = 12
 
 
 @dataclass
@@ -50,11 +55,11 @@ class Bench:
         rows.to_parquet(self.folder / name, index=False)
         return self.folder / name
 
-    def build(self, name: str, rows: pd.DataFrame) -> tuple[Home, float]:
+    def build(self, name: str, rows: pd.DataFrame, *assignments: str) -> tuple[Home, float]:
         home, items = Home(self.folder / name), self.options.data / "items.parquet"
         if self.options.text_cache:
             shutil.copytree(self.options.text_cache, home.text_cache)
-        settings = [f"--set={assignment}" for assignment in self.options.set]
+        settings = [f"--set={assignment}" for assignment in (*self.options.set, *assignments)]
         catalogue = ["--items", items] if items.exists() else []
         return home, run(home, "--events", self.write(f"{name}.parquet", rows), *catalogue, *settings)
 
@@ -97,6 +102,14 @@ def expect(holds: object, claim: str) -> None:
 def answers(home: Home) -> bool:
     recommender = Recommender.load(home.root)
     return len(recommender.recommend(recommender.log.users.ids[0].as_py()).items) == 10
+
+
+def compared(name: str, home: Home, other: Home) -> Estimate:
+    """The relative change in the backtest's lists, paired by user."""
+    own, theirs = (each.load(Evaluation, "evaluation").final for each in (home, other))
+    change = Estimate.of((own - theirs) / theirs.mean())
+    print(f"{MAIN} of {name}: {own.mean():.4f} against {theirs.mean():.4f} ({change.mean:+.1%} ± {change.margin:.1%})")
+    return change
 
 
 def replay(bench: Bench) -> None:
@@ -142,14 +155,10 @@ def cost(bench: Bench) -> None:
     seconds = run(warm, "--events", bench.write("day.parquet", day))
     idle = run(warm)
     cold, cold_seconds = bench.build("cold", bench.log)
-    continued, fresh = (home.load(Evaluation, "evaluation").final for home in (warm, cold))
-    change = Estimate.of((continued - fresh) / fresh.mean())
     print(
         f"cold build {cold_seconds:.1f} s, next day {seconds:.1f} s ({seconds / cold_seconds:.0%}), idle {idle:.1f} s"
     )
-    print(
-        f"{MAIN}: cold {fresh.mean():.4f}, next day {continued.mean():.4f} ({change.mean:+.1%} ± {change.margin:.1%})"
-    )
+    change = compared("the next day", warm, cold)
     for name in (
         "backtest/uic_model",
         "backtest/pcr_ca_model",
@@ -213,12 +222,42 @@ def full_disk(bench: Bench) -> None:
     bench.check_tables(home, bench.log)
 
 
+def on_ray(bench: Bench) -> None:
+    """Another seed, without Ray, shows the noise."""
+    alone, seconds = bench.build("alone", bench.log)
+    compared("another seed", bench.build("reseeded", bench.log, "seed=1")[0], alone)
+    with ThreadPoolExecutor() as pool:
+        building, killed = pool.submit(bench.build, "shared", bench.log, "ray.workers=2"), False
+        while not (building.done() or killed):
+            time.sleep(0.5)
+            killed = kill_a_busy_worker()
+        shared, shared_seconds = building.result()
+    print(f"one process {seconds:.0f} s, two workers {shared_seconds:.0f} s")
+    for home in (alone, shared):
+        figures = home.load(Evaluation, "evaluation").figures()
+        print(f"  {home.root.name}: the ranker's AUC is {figures.get('clicks/auc') or figures['sampled/auc']:.4f}")
+    change = compared("two workers", shared, alone)
+    expect(killed and answers(shared), "a training worker was killed, and the run made a champion")
+    expect(abs(change.mean) <= change.margin, "the lists are as good, within noise")
+
+
+def kill_a_busy_worker() -> bool:
+    """Only among this command's own descendants, and past a worker's imports."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if process.name().startswith("ray::RayTrain") and process.cpu_times().user > SECONDS_BEFORE_KILL:
+                process.kill()
+                return True
+    return False
+
+
 def main(arguments: Sequence[str]) -> None:
     commands: dict[str, Callable[[Bench], None]] = {
         "replay": replay,
         "cost": cost,
         "kills": kills,
         "full-disk": full_disk,
+        "ray": on_ray,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("command", choices=commands)

@@ -18,7 +18,7 @@ _USERS_AT_ONCE = 128
 
 def answered(queries: Queries, answer: Callable[[Queries], Answer], label: str) -> Iterator[tuple[np.ndarray, Answer]]:
     """Each batch's rows and its answer. `answer` is called from several threads."""
-    batches = queries.batches(_USERS_AT_ONCE)
+    batches = queries.batches(_USERS_AT_ONCE)[::-1]  # a first batch of empty histories would build no tables
     answers = side_by_side(lambda rows: answer(queries.take(rows)), batches)
     return zip(batches, progress.track(answers, label, len(batches)), strict=True)
 
