@@ -98,9 +98,8 @@ def build(count: int, engagements: int, settings: Settings) -> Steps:
         batches = list(source.batches())
     for how, limit, taken in (("by rows", 0, TRAINED), ("over the whole table", np.inf, TRAINED // 8)):
         with steps.timing(f"towers, {how}") as notes, patch.object(layers, "_LARGE_TABLE", limit):
-            notes.append(
-                f"{1000 * step_seconds(source, batches[:taken]):.0f} ms a step, of {len(batches):,} in an epoch"
-            )
+            seconds = step_seconds(source, batches[:taken])
+            notes.append(f"{1000 * seconds:.0f} ms a step, of {len(batches):,} in an epoch")
     return steps
 
 

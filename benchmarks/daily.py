@@ -158,6 +158,9 @@ def cost(bench: Bench) -> None:
     print(
         f"cold build {cold_seconds:.1f} s, next day {seconds:.1f} s ({seconds / cold_seconds:.0%}), idle {idle:.1f} s"
     )
+    with open_instance(cold.dagster) as instance:
+        steps = instance.get_run_step_stats(instance.get_runs()[0].run_id, ["gate", "champion"])
+    print(f"MLflow's steps in the cold build: {sum(step.end_time - step.start_time for step in steps):.1f} s")
     change = compared("the next day", warm, cold)
     for name in (
         "backtest/uic_model",

@@ -113,6 +113,6 @@ class NextItems:
 
 
 def _distinct(rows: np.ndarray) -> np.ndarray:
-    """`np.unique` hashes first, which takes ten times as long."""
+    """`np.unique` hashes first, which takes several times as long."""
     ordered = np.sort(rows)
     return ordered[np.diff(ordered, prepend=UNKNOWN) > 0]
