@@ -32,6 +32,8 @@ class CodebookSettings(Schedule):
     """Passes of pre-training. Dead codes are revived before each."""
     patience: int = Field(2, ge=1)
     """No effect here: pre-training holds nothing out, so every pass runs."""
+    least_gain: float = Field(0.0, ge=0)
+    """No effect here either."""
     items_per_epoch: int = Field(8192, ge=2)
     """A larger catalogue is sampled afresh for each pass."""
     batch_size: int = Field(256, ge=2)

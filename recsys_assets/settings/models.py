@@ -53,6 +53,7 @@ class RetrievalSettings(Schedule):
 
     epochs: int = Field(20, ge=1)
     patience: int = Field(2, ge=1)
+    least_gain: float = Field(0.005, ge=0)
     batch_size: int = Field(512, ge=2)
     learning_rate: float = Field(0.005, gt=0)
     weight_decay: float = Field(0.1, ge=0)

@@ -31,6 +31,7 @@ PAPER: dict[str, dict[str, Any]] = {
         "averaging": 0,
         "epochs": 100,
         "patience": 10,
+        "least_gain": 0,
         "search_share": 0.5,
         "search_at_least": 1,
     },

@@ -20,6 +20,8 @@ class Schedule(Section):
     """The most passes over the training rows."""
     patience: int = Field(2, ge=1)
     """Stop after this many passes with no gain on validation."""
+    least_gain: float = Field(0.0, ge=0)
+    """Those passes count as no gain unless they raise the best figure by more than this share of it."""
     batch_size: int = Field(512, ge=2)
     """Rows in one step."""
     learning_rate: float = Field(0.003, gt=0)

@@ -82,11 +82,10 @@ def train(
             curve[-1]["validation"] = validate()
         curve[-1]["seconds"] = time.perf_counter() - started
         curve[-1] = peers.mean(curve[-1])
-        since_best = len(curve) - best_epoch(curve)
-        if since_best == 0:
+        if best_epoch(curve) == len(curve):
             best = copy.deepcopy(network.state_dict())
         average.swap()
-        if since_best >= schedule.patience:
+        if _has_stalled(curve, schedule):
             break
     network.load_state_dict(best)
     return curve
@@ -97,6 +96,12 @@ def best_epoch(curve: Curve) -> int:
     if "validation" not in curve[-1]:
         return len(curve)
     return int(np.argmax([entry["validation"] for entry in curve])) + 1
+
+
+def _has_stalled(curve: Curve, schedule: Schedule) -> bool:
+    figures = [entry["validation"] for entry in curve if "validation" in entry]
+    before, lately = figures[: -schedule.patience], figures[-schedule.patience :]
+    return bool(before) and max(lately) <= max(before) + schedule.least_gain * abs(max(before))
 
 
 def _finite(value: float, name: str, epoch: int) -> float:

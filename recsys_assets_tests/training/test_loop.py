@@ -26,6 +26,12 @@ def test_training_stops_early_and_keeps_the_best_weights():
     assert weight == pytest.approx(3, abs=0.01)
 
 
+def test_training_stops_once_the_gains_are_too_small_but_keeps_them():
+    schedule = Schedule(learning_rate=0.1, epochs=9, patience=2, least_gain=0.05)
+    weight, curve = climb(schedule, lambda weight: min(weight, 3) + weight / 100)
+    assert (len(curve), round(weight)) == (5, 5)
+
+
 def test_averaged_weights_trail_the_last_ones_without_slowing_them():
     weight, curve = climb(Schedule(learning_rate=0.1, epochs=8, averaging=1))
     assert 6.5 < weight < 7.7
