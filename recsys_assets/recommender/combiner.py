@@ -54,6 +54,6 @@ def _best_share(stages: Stages, cases: Cases) -> float:
 
     alone = ndcg(0)
     gains = {share: ndcg(share) - alone for share in _SHARES}
-    at_least = {share: gain.mean() - metrics.margin(gain) / 2 for share, gain in gains.items()}
-    best = max(at_least, key=lambda share: at_least[share])
-    return best if at_least[best] > 0 else 0.0
+    # By the whole margin: a large share that validation favours by luck costs more than a small one forgoes.
+    best = max(gains, key=lambda share: gains[share].mean() - metrics.margin(gains[share]))
+    return best if gains[best].mean() > metrics.margin(gains[best]) / 2 else 0.0
