@@ -2,7 +2,7 @@
 
     python benchmarks/sasrec.py DATA/movielens-1m [--epochs 30]
 
-RecTools needs older libraries, so give it an environment of its own: pip install "rectools[torch]" duckdb pyarrow
+RecTools needs NumPy 1, so give it an environment of its own: pip install "rectools[torch]" duckdb "pyarrow<22"
 """
 
 import argparse
