@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from sentence_transformers import SentenceTransformer
 
 from recsys_assets.content.text import embed_items, encode, item_text
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 from recsys_assets.training.device import fast_precision
 
 

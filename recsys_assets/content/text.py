@@ -17,7 +17,7 @@ from recsys_assets import progress, storage
 from recsys_assets.dataset.vocabulary import Vocabulary, take_known
 from recsys_assets.errors import RecsysError
 from recsys_assets.pieces import Map
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 
 if TYPE_CHECKING:
     import torch

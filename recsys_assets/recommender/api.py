@@ -29,7 +29,7 @@ from recsys_assets.recommender.stages import Stage, Stages
 from recsys_assets.recommender.visits import Visit, nothing_seen, queries_of
 from recsys_assets.retrieval.index import best_unseen
 from recsys_assets.settings.file import read_settings
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 from recsys_assets.training.device import computing_on, device_of
 
 Id = str | int

@@ -8,7 +8,7 @@ import numpy as np
 from recsys_assets.content.text import ItemTexts, encode, encoder_id
 from recsys_assets.errors import RecsysError
 from recsys_assets.recommender.stages import Stages
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 
 _ENCODING = threading.Lock()  # a tokenizer serves one thread at a time
 

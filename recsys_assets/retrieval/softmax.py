@@ -45,4 +45,5 @@ def softmax_loss(
     `targets` are [users, n] columns, with `weights` that sum to 1 a row. `excluded` are the [2, n] rows and columns of
     the cells that take no part.
     """
-    return _SoftmaxLoss.apply(users, items, bias, targets, weights, excluded)
+    with torch.autocast(users.device.type, enabled=False):  # it chooses its own precision
+        return _SoftmaxLoss.apply(users, items, bias, targets, weights, excluded)

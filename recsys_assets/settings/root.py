@@ -7,13 +7,14 @@ from pydantic import Field, model_validator
 from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.input import InputSettings
 from recsys_assets.settings.interests import ClusterSettings, InterestSettings
-from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings, TextSettings
+from recsys_assets.settings.models import GraphSettings, RankingSettings, RetrievalSettings, SplitSettings
 from recsys_assets.settings.operation import OperationSettings
 from recsys_assets.settings.ray import RaySettings
 from recsys_assets.settings.report import ReportSettings
 from recsys_assets.settings.section import Section
 from recsys_assets.settings.serving import ServingSettings
 from recsys_assets.settings.simulation import SimulationSettings
+from recsys_assets.settings.text import TextSettings
 
 DEFAULT_MEMORY_GB = 4.0
 PAPER: dict[str, dict[str, Any]] = {

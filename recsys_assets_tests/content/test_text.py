@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_assets.content import text
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 from recsys_assets_tests.support import TEXT_MODEL
 
 SETTINGS = TextSettings(model=TEXT_MODEL)

@@ -8,7 +8,7 @@ from recsys_assets import Recommender, RecsysError
 from recsys_assets.ranking.groups import Groups
 from recsys_assets.recommender.profiles import item_profile
 from recsys_assets.reports.text import list_lines
-from recsys_assets.settings.models import TextSettings
+from recsys_assets.settings.text import TextSettings
 from recsys_assets_tests.recommender.variants import (
     active_users,
     history_of,
