@@ -15,7 +15,7 @@ from recsys_assets.ranking.model import PcrCaModel
 
 
 @dg.asset(group_name="content", kinds={"huggingface"}, deps=["items"])
-@unless_current(lambda project: encoder_id(project.settings.text))
+@unless_current(lambda project: encoder_id(project.settings.text), "text.categories")
 def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[ItemTexts]:
     """Each item's title, categories and description as one vector. Only new texts go through the model."""
     with warehouse.connect() as db:
@@ -23,13 +23,15 @@ def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[It
             "select item_id, title, description, categories from items order by item_id"
         ).to_arrow_table()
     workers = Workers(project.home, project.settings)
-    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache, workers.map)
+    previous = project.home.last(ItemTexts, "item_text_embeddings")
+    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache, workers.map, previous)
     metadata = {
         "model": project.settings.text.model,
+        "revision": texts.revision or "none",
         "items": len(texts.items),
         "items_with_text": len(codes.rows_with_text(texts)),
         "newly_embedded": fresh,
-        "width": texts.vectors.shape[1],
+        "dimension": texts.vectors.shape[1],
     }
     return dg.Output(texts, metadata=metadata)
 

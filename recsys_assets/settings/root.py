@@ -18,6 +18,7 @@ from recsys_assets.settings.text import TextSettings
 
 DEFAULT_MEMORY_GB = 4.0
 PAPER: dict[str, dict[str, Any]] = {
+    "text": {"categories": False},
     "graph": {"neighbours": 0, "window": 0, "weighted": False},
     "clusters": {"neighbours": 0, "size_cap": 0, "min_size": 1, "ratio": 0.1, "inertia": 0},
     "interests": {"method": "user_item_pagerank", "debias": 0, "restart": 0.15, "per_item": 32},

@@ -22,8 +22,8 @@ from recsys_assets.recommender import api
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.retrieval.fit import fit_uic
 from recsys_assets.settings.models import GraphSettings
-from recsys_assets.settings.text import TextSettings
 from recsys_assets.settings.root import Settings
+from recsys_assets.settings.text import TextSettings
 from recsys_assets_tests.distributed.jobs import fit_large_table, fit_line
 from recsys_assets_tests.support import TEXT_MODEL
 
