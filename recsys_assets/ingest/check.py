@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from recsys_assets.ingest.events import IDENTITY
+from recsys_assets.ingest.duplicates import IDENTITY
 from recsys_assets.ingest.findings import describe
 from recsys_assets.ingest.ledger import Reading, all_readings
 from recsys_assets.ingest.load import Loaded, load_table

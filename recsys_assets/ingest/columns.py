@@ -129,6 +129,8 @@ def _only(columns: Columns, key: str, found: list[Field]) -> Field:
 def _settle_event_roles(db: DuckDBPyConnection, columns: Columns, chosen: dict[str, Column]) -> None:
     roles = columns.roles
     names = {plain(column.name): column for column in columns.unused}
+    if "negative" in roles and "engaged" in names:  # clean events, which say what each row means
+        roles["engaged"] = names["engaged"]
     if "impressions" in roles:
         if chosen["impressions"] or "item_id" not in roles:
             roles.pop("item_id", None)

@@ -17,7 +17,10 @@ _ENGAGED = """click clicked tap install installed download downloaded purchase p
 _SHOWN = "impression impressions impressed imp shown show displayed display exposure exposed"
 _KNOWN: dict[str, Meaning] = dict.fromkeys(_ENGAGED.split(), "engaged")
 _KNOWN.update(dict.fromkeys(_SHOWN.split(), "impression"))
-_NEGATIVE = {"uninstall", "refund", "return", "dislike", "skip", "cancel", "remove", "hide"}
+_NEGATIVE = """dislike disliked thumbsdown downvote notinterested hide hidden refund refunded return returned cancel
+    canceled cancelled cancellation uninstall uninstalled"""
+_KNOWN.update(dict.fromkeys(_NEGATIVE.split(), "negative"))
+_KNOWN.update(dict.fromkeys(["removefromcart", "remove", "skip", "ignore", "ignored"], "ignore"))
 _OUTCOMES = {"target", "y", "response", "converted", "outcome", "reward"}
 _NO, _YES = {"0", "00", "false", "no"}, {"1", "10", "true", "yes"}  # as `plain` leaves them: 1.0 is 10
 _MAX_TYPES = 200
@@ -42,10 +45,11 @@ def event_lists(db: DuckDBPyConnection, columns: Columns, settings: InputSetting
         mapping = ", ".join(f'{name} = "ignore"' for name in names)
         raise RecsysError(
             f'{columns.sheet.place(unknown[0][1])}: unknown event type {", ".join(names)} (column "{label}").\n'
-            f'Say whether each means "engaged", "impression" or "ignore": input.event_types = {{{mapping}}}. '
+            f'Say whether each means "engaged", "negative", "impression" or "ignore": '
+            f"input.event_types = {{{mapping}}}. "
             f'If the column holds no event types, set {setting} = "".'
         )
-    kinds: tuple[Meaning, ...] = ("engaged", "impression", "ignore")
+    kinds: tuple[Meaning, ...] = ("engaged", "negative", "impression", "ignore")
     return {kind: literals(name for name in meanings if meanings[name] == kind) for kind in kinds}
 
 
@@ -61,7 +65,7 @@ def check_no_types_missed(db: DuckDBPyConnection, columns: Columns, settings: In
                 f'{file.name}: column "{label}" seems to say which rows are engagements. '
                 f'Set {file.setting("clicked")} = "{label}", or to "" if every row is one.'
             )
-        types = [value for value in values if value in _KNOWN or value in _NEGATIVE]
+        types = [value for value in values if value in _KNOWN]
         if len(types) > len(values) / 2 and (len(set(values)) > 1 or _KNOWN.get(types[0]) != "engaged"):
             raise RecsysError(
                 f'{file.name}: column "{label}" seems to hold event types, such as "{types[0]}". '

@@ -5,6 +5,7 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.catalogue import item_text_sql
 from recsys_assets.ingest.columns import ITEM_TEXT, Columns
+from recsys_assets.ingest.duplicates import IDENTITY, insert_new
 from recsys_assets.ingest.event_types import check_no_types_missed, check_views, event_lists
 from recsys_assets.ingest.sql import literal, one_row, one_value
 from recsys_assets.ingest.staging import Counts, Fault, clean, id_faults, reject_rest, stage
@@ -12,26 +13,15 @@ from recsys_assets.ingest.times import time_sql
 from recsys_assets.ingest.values import flag_sql, is_nothing, number_sql
 from recsys_assets.settings.input import InputSettings
 
-# Rows that agree on all of these are one event. Features are left out, since a later export may add some.
-IDENTITY = ("timestamp", "user_id", "item_id", "event", "request_id", "rating", "weight")
-
 
 def add_events(db: DuckDBPyConnection, columns: Columns, batch: str, settings: InputSettings) -> Counts:
     stage(db, columns)
     values, faults = _values(db, columns, settings)
     clean(db, values, faults)
-    fields = ", ".join((*IDENTITY, "engaged", "features"))
+    fields = ", ".join((*IDENTITY, "engaged", "negative", "features"))
     good_rows = f"select {fields}, {literal(batch)} as batch from cleaned where __reason is null"
-    if one_value(db, "select true from events limit 1"):
-        good, first, last = one_row(db, f"select count(*), min(timestamp), max(timestamp) from ({good_rows})")
-        same = " and ".join(f"new.{name} is not distinct from old.{name}" for name in IDENTITY)
-        # Only the stretch of time that the sheet covers can hold its events already.
-        old = "from events" + (f" where timestamp between '{first}' and '{last}'" if first else "")
-        added = one_value(db, f"insert into events by name from ({good_rows}) new anti join ({old}) old on {same}")
-    else:
-        good = added = one_value(db, f"insert into events by name {good_rows}")
+    good, kept = insert_new(db, good_rows, batch, settings.timezone)
     rejected = reject_rest(db, columns, faults, batch, settings, good)
-    kept = added - _drop_repeats(db, batch)
     _remember_item_text(db, columns, settings)
     return Counts(good + rejected, kept, rejected, good - kept)
 
@@ -65,7 +55,7 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
     roles = columns.roles
     values = {name: f"staged.{name}" for name in ("user_id", "item_id", "features")}
     values |= {"timestamp": "null::timestamp", "rating": "null::double", "weight": "null::double"}
-    values["request_id"] = "staged.request_id" if "request_id" in roles else "null::text"
+    values |= {role: f"staged.{role}" if role in roles else "null::text" for role in ("request_id", "basket_id")}
     faults = id_faults(columns)
     if "timestamp" in roles and one_value(db, "select true from staged where timestamp is not null limit 1"):
         values["timestamp"] = time_sql(db, columns, "timestamp", settings)
@@ -82,57 +72,50 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
             values[f"no_{role}"] = is_nothing(role)
             advice = f'Set input.events.{role} to the right column, or to "".'
             faults.append(Fault(f"{role} is not a number", f"{role} is null and not no_{role}", role, advice))
-    values["event"], engaged = _event_sql(db, columns, faults, settings)
+    values["event"], positive, negative = _event_sql(db, columns, faults, settings)
+    against = [f"{values['weight']} < 0"] if "weight" in roles else []
     if settings.min_rating is not None and "rating" in roles:
-        engaged += f" and coalesce({values['rating']} >= {settings.min_rating}, true)"
-    if "weight" in roles:
-        # Beside an event type, a quantity of 0 only says that the event was no sale.
-        enough = ">= 0" if roles.keys() & {"event", "clicked"} else "> 0"
-        engaged += f" and coalesce({values['weight']} {enough}, true)"
-    return values | {"engaged": f"({engaged})"}, faults
+        against.append(f"{values['rating']} < {settings.min_rating}")
+    if against:
+        negative += f" or {positive} and ({' or '.join(against)})"
+    if "negative" in roles:
+        negative += f" or {flag_sql('negative')}"
+    # Beside an event type, a quantity of 0 only says that the event was no sale.
+    if "weight" in roles and not roles.keys() & {"event", "clicked"}:
+        positive += f" and coalesce({values['weight']} <> 0, true)"
+    negative = f"coalesce({negative}, false)"
+    return values | {"engaged": f"coalesce({positive} and not {negative}, false)", "negative": negative}, faults
 
 
 def _event_sql(
     db: DuckDBPyConnection, columns: Columns, faults: list[Fault], settings: InputSettings
-) -> tuple[str, str]:
-    """SQL for the event's name, and for whether its type is an engagement."""
+) -> tuple[str, str, str]:
+    """SQL for the event's name, for whether its type is positive, and for whether it is negative."""
     roles = columns.roles
-    event, engaged = "null::text", "true"
+    if "engaged" in roles and not settings.event_types:
+        return "lower(staged.event)" if "event" in roles else "null::text", f"({flag_sql('engaged')})", "false"
+    event, positive, negative = "null::text", "true", "false"
     has_clicks = "clicked" in roles or "impressions" in roles
     if "event" in roles and one_value(db, "select true from staged where event is not null limit 1"):
         lists, name = event_lists(db, columns, settings), "lower(staged.event)"
+        positive, negative = f"{name} in {lists['engaged']}", f"{name} in {lists['negative']}"
         # Only what was shown and not engaged with may be called an impression.
         event = f"""case when {name} in {lists["impression"]} then 'impression'
-            when {name} = 'impression' then if({name} in {lists["engaged"]}, 'engaged', 'ignored') else {name} end"""
-        engaged = f"{name} in {lists['engaged']}"
+            when {name} = 'impression' then if({positive}, 'engaged', 'ignored') else {name} end"""
         faults.append(Fault("no event type", "event is null", "event"))
     elif not has_clicks and settings.events.event is None:
         check_no_types_missed(db, columns, settings)
     if has_clicks:
         clicked, shown = flag_sql("clicked"), f"coalesce({event}, 'impression') = 'impression'"
-        event, engaged = (
-            f"case when not {clicked} then 'impression' when {clicked} then if({shown}, 'click', {event}) end",
-            f"{clicked} and ({shown} or {engaged})",
+        event, positive = (
+            f"""case when {negative} then {event} when not {clicked} then 'impression'
+                when {clicked} then if({shown}, 'click', {event}) end""",
+            f"{clicked} and ({shown} or {positive})",
         )
         role = "impressions" if "impressions" in roles else "clicked"
         advice = f'Set input.events.{role} to the right column, or to "".'
         faults.append(Fault("click is not 0 or 1", "event is null", role, advice))
-    return event, engaged
-
-
-def _drop_repeats(db: DuckDBPyConnection, batch: str) -> int:
-    """Hashes find the few candidates in little memory; the values decide."""
-    identity, rows = ", ".join(IDENTITY), f"events where batch = {literal(batch)}"
-    repeated = f"select hash({identity}) as key from {rows} group by key having count(*) > 1"
-    if not one_value(db, f"create or replace temp table sheet_repeats as {repeated}"):
-        return 0
-    dropped: int = one_value(
-        db,
-        f"""delete from events where rowid in (
-            select rowid from {rows} and hash({identity}) in (from sheet_repeats)
-            qualify row_number() over (partition by {identity} order by cardinality(features) desc, features) > 1)""",
-    )
-    return dropped
+    return event, positive, negative
 
 
 def _remember_item_text(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> None:

@@ -4,6 +4,7 @@ from duckdb import DuckDBPyConnection
 
 from recsys_assets.ingest.load import Loaded
 from recsys_assets.ingest.sql import one_row, one_value
+from recsys_assets.ratings import RatingScale
 from recsys_assets.settings.input import InputSettings, Kind
 
 
@@ -34,13 +35,14 @@ def describe(db: DuckDBPyConnection, kind: Kind, loaded: Loaded, settings: Input
 
 
 def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
-    users, items, first, last, lowest, highest = one_row(
+    users, items, first, last, lowest = one_row(
         db,
         """select count(distinct user_id), count(distinct item_id), min(timestamp), max(timestamp),
-        min(rating), max(rating) from events""",
+        min(rating) from events""",
     )
     types = db.execute("""
-        select case when engaged then 'engaged' when event = 'impression' then 'shown' else 'ignored' end as meaning,
+        select case when engaged then 'engaged' when negative then 'negative' when event = 'impression' then 'shown'
+            else 'ignored' end as meaning,
             count(*), list_sort(list(distinct event) filter (event <> 'impression'))
         from events group by meaning order by 2 desc, 1""").fetchall()
     lines = [
@@ -50,8 +52,8 @@ def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
         if first
         else "No times, so the split for evaluation is random. If there are some, set input.events.timestamp.",
     ]
-    if lowest is not None and settings.min_rating is None:
-        lines.append(f"Ratings from {lowest:g} to {highest:g} all count as engagements; input.min_rating changes that.")
+    if lowest is not None:
+        lines.append(_ratings(db, settings))
     if lowest is None and settings.min_rating is not None:
         lines.append("input.min_rating is set, but the log has no ratings. Set input.events.rating.")
     rounded, example = one_row(
@@ -64,6 +66,16 @@ def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
     if described := one_value(db, "select count(distinct item_id) from logged_items"):
         lines.append(f"The log itself describes {described:,} items.")
     return lines
+
+
+def _ratings(db: DuckDBPyConnection, settings: InputSettings) -> str:
+    scale = RatingScale.of(db)
+    if scale is None:
+        return "The ratings are all alike, so they say nothing about taste."
+    limit = scale.dislike_below if settings.min_rating is None else settings.min_rating
+    count, highest = one_row(db, "select count(*), max(rating) from events where rating < ?", limit)
+    dislikes = f"The {count:,} of {highest:g} or less count as dislikes" if count else "None is a dislike"
+    return f"Ratings are on a scale from {scale.low:g} to {scale.high:g}. {dislikes}; input.min_rating changes that."
 
 
 def _coverage(db: DuckDBPyConnection, kind: Kind) -> list[str]:

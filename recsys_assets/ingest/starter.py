@@ -12,7 +12,7 @@ _EXAMPLES: dict[str, Any] = {
     "date_format": "%d/%m/%Y",
     "decimal": ",",
     "category_separator": "|",
-    "event_types": {"uninstall": "ignore"},
+    "event_types": {"report": "negative"},
     "min_rating": 4,
     "separator": ",",
     "header": True,

@@ -11,7 +11,7 @@ _ITEM_COLUMNS = """item_id text, title text, description text, categories text[]
     available boolean not null default true, features map(text, text)"""
 _TABLES = {
     "events": """user_id text, item_id text, timestamp timestamp, event text, engaged boolean, request_id text,
-        rating double, weight double, features map(text, text), batch text""",
+        rating double, weight double, features map(text, text), batch text, negative boolean, basket_id text""",
     "items": _ITEM_COLUMNS,
     "users": "user_id text, features map(text, text)",
     "rejected_rows": "kind text, file text, line bigint, reason text, value text, batch text",

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 from recsys_assets.settings.section import Section
 
 Kind = Literal["events", "items", "users"]
-Meaning = Literal["engaged", "impression", "ignore"]
+Meaning = Literal["engaged", "negative", "impression", "ignore"]
 
 
 class Expression(Section):
@@ -72,10 +72,14 @@ class EventInput(TableInput):
     """In place of `item_id`, all the items shown, each marked clicked or not: `N1-0 N2-1`."""
     request_id: Column = None
     """What the items shown together share."""
+    basket_id: Column = None
+    """The basket, order or session that the event belongs to."""
+    negative: Column = None
+    """True where the row counts against the item, such as a dislike or a cancelled order."""
     rating: Column = None
     """The user's rating."""
     weight: Column = None
-    """A count or amount, such as plays or quantity. Below zero is a return, not an engagement."""
+    """A count or amount, such as plays or quantity. Below zero is a return, which counts against the item."""
     title: Column = None
     """The item's title, used where the catalogue has none."""
     description: Column = None
@@ -126,9 +130,9 @@ class InputSettings(Section):
     category_separator: str | None = Field(default=None, min_length=1)
     """What joins categories. Unset, the first of `|`, `;`, `>` and `,` that the column uses."""
     event_types: dict[str, Meaning] = Field(default_factory=dict)
-    """What your own event types mean, such as `{uninstall = "ignore", seen = "impression", tap = "engaged"}`."""
+    """What your own event types mean, such as `{tap = "engaged", report = "negative", seen = "impression"}`."""
     min_rating: float | None = None
-    """Lower ratings are not engagements. Unset, every rating is one."""
+    """Lower ratings are dislikes. Unset, the low end of the log's own scale is, such as up to 2.5 stars of 5."""
     max_rejected: float = Field(default=0.05, ge=0, le=1)
     """A file with a larger share of bad rows is refused."""
     events: EventInput = EventInput()

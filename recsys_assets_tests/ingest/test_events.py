@@ -6,7 +6,7 @@ from recsys_assets.errors import RecsysError
 
 
 def test_an_unknown_type_is_never_a_like(warehouse):
-    with pytest.raises(RecsysError, match=r'(?s)line 4.*"uninstall".*input\.event_types'):
+    with pytest.raises(RecsysError, match=r'(?s)line 5.*"peek".*input\.event_types'):
         warehouse.send("user,item,event\n1,a,Install\n1,b,SHOWN\n1,a,uninstall\n1,c,peek\n")
     warehouse.load(toml='event_types = {Uninstall = "ignore", peek = "impression"}')
     assert warehouse.rows("item_id, event, engaged") == [
@@ -15,6 +15,34 @@ def test_an_unknown_type_is_never_a_like(warehouse):
         ("b", "impression", False),
         ("c", "impression", False),
     ]
+
+
+def test_negative_events_need_no_settings(warehouse):
+    log = "user,item,event,qty\n1,a,buy,1\n1,b,Refund,1\n1,c,buy,-1\n1,d,remove_from_cart,-1\n1,e,meh,1\n"
+    warehouse.send(log, 'event_types.meh = "negative"')
+    assert warehouse.rows("item_id, engaged, negative") == [
+        ("a", True, False),
+        ("b", False, True),
+        ("c", False, True),
+        ("d", False, False),
+        ("e", False, True),
+    ]
+
+
+def test_identical_rows_of_whole_days_are_repeats_and_count_once_when_sent_again(warehouse):
+    header, row = "user,item,date\n", "1,a,2024-03-01\n"
+    zone = 'timezone = "Europe/Copenhagen"'
+    assert warehouse.send(header + row * 2, zone).rows == 2
+    assert warehouse.send((header + row * 2).replace(",", ";"), zone).rows == 2
+    assert warehouse.send(header + row * 3 + "1,a,2024-03-02\n", zone).rows == 4
+
+
+def test_rows_of_different_baskets_are_not_duplicates(warehouse):
+    header, row = "user,item,time,order_id\n", "1,a,2024-03-01 10:00"
+    assert warehouse.send(f"{header}{row},A\n{row},B\n{row},B\n").rows == 2
+    assert warehouse.send(f"{header}{row},B\n{row},C\n").rows == 3
+    assert warehouse.send(f"user,item,time\n{row}\n").rows == 3
+    assert warehouse.values("basket_id") == ["A", "B", "C"]
 
 
 def test_ignored_impressions_are_not_impressions(warehouse):
@@ -51,7 +79,7 @@ def test_views_beside_clicks_need_a_meaning(warehouse):
 def test_low_ratings_and_returns_are_not_engagements(warehouse):
     warehouse.send("user,item,rating,quantity\n1,a,3.5,1\n1,b,4,2\n1,c,5,-1\n1,d,,\n", "min_rating = 4")
     assert warehouse.rows("item_id, engaged") == [("a", False), ("b", True), ("c", False), ("d", True)]
-    assert warehouse.values("distinct event") == [None]
+    assert warehouse.rows("distinct event, engaged = negative") == [(None, False)]
 
 
 @pytest.mark.parametrize(
