@@ -11,10 +11,10 @@ from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.ingest.simulated import simulate, write_store
 from recsys_assets.settings.file import parse_assignments, read_settings
 from recsys_assets.settings.root import Settings
 from recsys_assets.settings.simulation import SimulationSettings
+from recsys_assets.simulation.store import simulate, write_store
 
 TEXT_WIDTH = 384
 PAPER_ITEMS = 80_686

@@ -94,7 +94,7 @@ def search(words: tuple[str, ...], home: str | None, k: int, as_json: bool, **ru
 @_rules
 def export(home: str | None, out: Path, k: int, stage: "Stage", **rules: Any) -> None:
     """Write every user's list: user_id, item_id, rank, score."""
-    from recsys_assets.ingest.write import check_out, write_table
+    from recsys_assets.output import check_out, write_table
 
     check_out(out)
     click.echo(f"Wrote {write_table(_champion(home).export(k, stage, **rules), out):,} rows to {out}", err=True)
@@ -111,7 +111,7 @@ def score(file: str, home: str | None, out: Path) -> None:
     """
     from recsys_assets.home import Home
     from recsys_assets.ingest.questions import read_questions
-    from recsys_assets.ingest.write import check_out, write_table
+    from recsys_assets.output import check_out, write_table
     from recsys_assets.scratch import scratch_in
     from recsys_assets.settings.file import read_settings
 

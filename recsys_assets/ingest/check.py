@@ -15,7 +15,7 @@ from recsys_assets.ingest.load import Loaded, load_table
 from recsys_assets.ingest.raw import keep
 from recsys_assets.ingest.sources import Source
 from recsys_assets.ingest.sql import limit_memory
-from recsys_assets.ingest.write import check_out, write_table
+from recsys_assets.output import check_out, write_table
 from recsys_assets.settings.input import InputSettings, Kind
 from recsys_assets.settings.root import DEFAULT_MEMORY_GB
 

@@ -8,8 +8,8 @@ from recsys_assets import progress
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.ingest.raw import keep, raw_files
-from recsys_assets.ingest.simulated import write_store
 from recsys_assets.settings.root import Settings
+from recsys_assets.simulation.store import write_store
 
 REAL = "real"
 _SIMULATED = "simulated-store-"

@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from recsys_assets.home import Home
-from recsys_assets.ingest.write import write_table
 from recsys_assets.operation.exports import scrub_exports
+from recsys_assets.output import write_table
 from recsys_assets_tests.support import traced_peak
 
 ROWS = 70_000

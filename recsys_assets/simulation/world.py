@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys_assets.ingest.simulated_texts import STYLES, TOPICS
+from recsys_assets.simulation.texts import STYLES, TOPICS
 
 DAY = 86_400
 DEVICES = ("phone", "tablet", "desktop")
@@ -76,7 +76,7 @@ def draw_people(count: int, days: int, rng: np.random.Generator) -> People:
     )
 
 
-def click_chance(apps: Apps, people: People, user: np.ndarray, app: np.ndarray) -> np.ndarray:
+def click_probability(apps: Apps, people: People, user: np.ndarray, app: np.ndarray) -> np.ndarray:
     """For an app that the user doesn't have yet."""
     listed = apps.listed[app]
     liking = (people.tastes[user[:, None], listed] * _TOPIC_WEIGHTS * (listed >= 0)).sum(1).clip(max=1.2)

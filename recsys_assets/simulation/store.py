@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from recsys_assets import progress, storage
-from recsys_assets.ingest.simulated_texts import TOPICS, write_texts
-from recsys_assets.ingest.simulated_visits import EVENTS, PAGE, draw_log
-from recsys_assets.ingest.simulated_world import AGE_GROUPS, DEVICES, Apps, People, draw_apps, draw_people
 from recsys_assets.settings.simulation import SimulationSettings
+from recsys_assets.simulation.texts import TOPICS, write_texts
+from recsys_assets.simulation.visits import EVENTS, PAGE, draw_log
+from recsys_assets.simulation.world import AGE_GROUPS, DEVICES, Apps, People, draw_apps, draw_people
 
 _START = np.datetime64("2024-01-01", "us")
 _IMPRESSIONS_AT_ONCE = 500_000

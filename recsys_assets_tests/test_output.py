@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest.write import write_table
+from recsys_assets.output import write_table
 
 IDS = ["007", "7", "NA", "1" * 20, "-5", "-x7_Q", "@ann", "+4512345678", 'a "b", c\nd', "Zoë"]
 READERS = {

@@ -3,9 +3,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from recsys_assets.ingest import simulated
-from recsys_assets.ingest.simulated import simulate, write_store
 from recsys_assets.settings.simulation import SimulationSettings
+from recsys_assets.simulation.store import simulate, write_store
 
 SMALL = SimulationSettings(users=101, apps=60, days=7, impressions=5000)
 START = pd.Timestamp("2024-01-01", tz="UTC")
@@ -107,7 +106,7 @@ def test_a_model_of_past_clicks_clearly_beats_popularity(store, events):
 
 
 def test_files_written_in_cohorts_hold_the_same_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(simulated, "_IMPRESSIONS_AT_ONCE", 1000)
+    monkeypatch.setattr("recsys_assets.simulation.store._IMPRESSIONS_AT_ONCE", 1000)
     paths, whole = write_store(SMALL, tmp_path), simulate(SMALL)
     assert sorted(tmp_path.iterdir()) == [tmp_path / f"simulated-{name}.parquet" for name in paths]
     assert all(pq.read_table(path).equals(getattr(whole, name)) for name, path in paths.items())

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_assets.ingest.simulated_texts import TOPICS
-from recsys_assets.ingest.simulated_world import DAY, Apps, People, click_chance
+from recsys_assets.simulation.texts import TOPICS
+from recsys_assets.simulation.world import DAY, Apps, People, click_probability
 
 EVENTS = ("impression", "click", "install")
 PAGE = 10
@@ -13,7 +13,7 @@ PAGE = 10
 _DRAWS = 16  # for a page, so that it is still full once repeats are dropped
 _SHELVES = {"for you": 0.3, "charts": 0.45, "browse": 0.15, "new": 0.1}
 _INSTALL_RATE = 0.4
-_RETURN_RATE = 0.03  # of the usual chance, for an app that the user has clicked before
+_RETURN_RATE = 0.03  # of the usual probability, for an app that the user has clicked before
 _LONGEST_VISIT = 300
 
 
@@ -36,7 +36,7 @@ def draw_log(apps: Apps, people: People, requests: int, days: int, rng: np.rando
 
     request, app = _fill_pages(apps, people.favourites[visitor], start, rng)
     user, time = visitor[request], start[request]
-    clicked = np.flatnonzero(rng.random(len(app)) < click_chance(apps, people, user, app))
+    clicked = np.flatnonzero(rng.random(len(app)) < click_probability(apps, people, user, app))
     first = np.unique(user[clicked] * len(apps.fame) + app[clicked], return_index=True)[1]
     kept = rng.random(len(clicked)) < _RETURN_RATE
     kept[first] = True

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest.sql import cause, literal, one_value
 from recsys_assets.progress import say
 from recsys_assets.storage import replacing
 
@@ -38,7 +37,8 @@ def write_table(batches: pa.RecordBatchReader | pa.Table, out: Path) -> int:
         with replacing(out) as draft:
             return write(reader, draft)
     except OSError as error:
-        raise RecsysError(f"{out}: can't be written: {cause(error)}. Check permissions and free space.") from None
+        cause = error.strerror or error
+        raise RecsysError(f"{out}: can't be written: {cause}. Check permissions and free space.") from None
 
 
 def _write_parquet(reader: pa.RecordBatchReader, path: Path) -> int:
@@ -54,21 +54,29 @@ def _write_text(reader: pa.RecordBatchReader, path: Path) -> int:
     """Batches are pulled here rather than by DuckDB, so that their producer keeps its thread and its exceptions."""
     is_csv = path.suffix.lower() == ".csv"
     names = reader.schema.names
+    columns = [f"c{position}" for position in range(len(names))]  # so that no name is ever part of the SQL
     rows = formulas = 0
     with duckdb.connect() as db, path.open("w", encoding="utf-8", newline="") as file:
         db.execute("set timezone = 'UTC'")
         if is_csv:
-            file.write(one_value(db, f"select {_csv_line([literal(name) for name in names])}") + "\n")
+            header = pa.table([[name] for name in names], names=columns)
+            [(line,)] = db.from_arrow(header).project(_csv_line(columns)).fetchall()
+            file.write(line + "\n")
         for batch in _slices(reader):
-            table = db.from_arrow(batch.rename_columns([f"c{position}" for position in range(len(names))]))
+            table = db.from_arrow(batch.rename_columns(columns))
             if is_csv:
                 nested = [pa.types.is_nested(kind) for kind in reader.schema.types]
                 cells = [f"to_json(c{n})::text" if is_nested else f"c{n}::text" for n, is_nested in enumerate(nested)]
                 is_formula = " or ".join(map(_is_formula, cells))
-                query = f"{_csv_line(cells)}, {is_formula}"
+                lines = table.project(f"{_csv_line(cells)}, {is_formula}").to_arrow_table()
             else:
-                query = f"json_object({', '.join(f'{literal(name)}, c{n}' for n, name in enumerate(names))}), false"
-            lines = table.project(query).to_arrow_table()
+                pairs = [
+                    part
+                    for name, column in zip(names, columns, strict=True)
+                    for part in (duckdb.ConstantExpression(name), duckdb.ColumnExpression(column))
+                ]
+                line = duckdb.FunctionExpression("json_object", *pairs)
+                lines = table.project(line, duckdb.ConstantExpression(False)).to_arrow_table()
             file.write("\n".join(lines.column(0).to_pylist()) + "\n")
             rows += batch.num_rows
             formulas += lines.column(1).to_pylist().count(True)

@@ -1,0 +1,1 @@
+"""A simulated app store, for the demo, the tests and the benchmarks."""
