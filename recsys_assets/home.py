@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from recsys_assets import progress, storage
 from recsys_assets.errors import RecsysError
@@ -25,6 +26,9 @@ class Pointer:
 
     version: str
     facts: dict[str, Any] = field(default_factory=dict)
+
+
+_POINTERS = TypeAdapter(Pointer)
 
 
 class Home:
@@ -90,12 +94,19 @@ class Home:
             storage.remove(draft)
 
     def pointer(self, name: str) -> Pointer | None:
-        path = self.artifacts / name / POINTER
-        return Pointer(**json.loads(path.read_bytes())) if path.exists() else None
+        """None if it is missing or damaged. Either way a run writes it again."""
+        try:
+            return _POINTERS.validate_python(storage.read_file(self.artifacts / name / POINTER))
+        except (storage.Damaged, ValidationError):
+            return None
 
     def require(self, name: str) -> Pointer:
         if pointer := self.pointer(name):
             return pointer
+        if (path := self.artifacts / name / POINTER).exists():
+            raise storage.Damaged(path)
+        if any(path.parent.glob("[!.]*")):
+            raise storage.Damaged(path, "is missing")
         raise RecsysError(f"{self.root} has no {name} yet. Build it with `recsys run`, or give another --home.")
 
     def folder(self, name: str, version: str) -> Path:
@@ -105,7 +116,11 @@ class Home:
         return storage.load(kind, self.folder(name, self.require(name).version))
 
     def last(self, kind: type[T], name: str) -> T | None:
-        return self.load(kind, name) if self.pointer(name) else None
+        """None if there is none, or if it is damaged or doesn't fit the code."""
+        try:
+            return self.load(kind, name) if self.pointer(name) else None
+        except storage.Unreadable:
+            return None
 
     def store(self, name: str, version: str, value: Any) -> None:
         """Write a version once. It is not current until `point` says so."""
@@ -121,7 +136,8 @@ class Home:
     def prune(self) -> None:
         """Keep each artifact's current version and the newest other one, which a reader may still be on."""
         for path in list(self.artifacts.rglob(POINTER)):
-            current = json.loads(path.read_bytes())["version"]
-            others = [folder for folder in path.parent.glob("*/") if folder.name != current]
+            if not (current := self.pointer(path.parent.relative_to(self.artifacts).as_posix())):
+                continue
+            others = [folder for folder in path.parent.glob("*/") if folder.name != current.version]
             for folder in sorted(others, key=lambda folder: folder.stat().st_mtime_ns)[:-1]:
                 storage.discard(folder)

@@ -1,29 +1,33 @@
-"""Assets as versioned artifacts in the home, computed only when an input or a setting of theirs has changed.
+"""Assets as versioned artifacts in the home, computed only when their inputs, settings or code have changed.
 
-An asset's `recipe` is a digest of its settings, and its `build` one of those and its inputs. Its version also
-follows from the version before, since some assets continue from their last result.
+An asset's `recipe` is a digest of its settings and code, and its `build` one of those and its inputs. Its version also
+follows from the version before, since some assets are warm-started from their last result.
 """
 
 import functools
 import hashlib
-import importlib.metadata
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import dagster as dg
 
 from recsys_assets import progress, storage
+from recsys_assets.defs.code import code_version
 from recsys_assets.defs.project import Project
 from recsys_assets.home import Home, Pointer
+from recsys_assets.operation.plan import RECLUSTER
 from recsys_assets.training.device import computing_on
 
 T = TypeVar("T")
 Compute = Callable[..., dg.Output]
 Ingredient = str | Callable[[Project], object]
 """A setting's dotted name, or a function of the project."""
+
+_running: ContextVar[Compute] = ContextVar("running")
 
 
 class Artifacts(dg.ConfigurableIOManager):
@@ -61,24 +65,39 @@ def digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
 
 
-def recipe_of(project: Project, ingredients: Iterable[Ingredient]) -> str:
+def _settings_digest(project: Project, ingredients: Iterable[Ingredient]) -> str:
     values = [attrgetter(part)(project.settings) if isinstance(part, str) else part(project) for part in ingredients]
-    return digest(importlib.metadata.version("recsys-assets"), values)
+    return digest(values)
+
+
+def recipe_of(project: Project, ingredients: Iterable[Ingredient]) -> str:
+    """A digest of these and of the running asset's code."""
+    return digest(_settings_digest(project, ingredients), code_version(_running.get()))
 
 
 def last_made_with(project: Project, kind: type[T], ingredients: Iterable[Ingredient]) -> T | None:
-    """The running asset's last result, if these were as they are now."""
+    """The running asset's last result, if these and its code were as they are now."""
     name = dg.AssetExecutionContext.get().asset_key.to_user_string()
     last = project.home.pointer(name)
-    return project.home.load(kind, name) if last and last.facts["recipe"] == recipe_of(project, ingredients) else None
+    return project.home.last(kind, name) if last and last.facts["recipe"] == recipe_of(project, ingredients) else None
+
+
+def last_clusters(project: Project, kind: type[T], ingredients: Iterable[Ingredient]) -> T | None:
+    """As `last_made_with`, but whatever the code was: an edit or an upgrade must not cost the interests their ids."""
+    context = dg.AssetExecutionContext.get()
+    name, wanted = context.asset_key.to_user_string(), _settings_digest(project, ingredients)
+    if RECLUSTER in context.run.tags or not (last := project.home.pointer(name)):
+        return None
+    # Home format 1 has no digest of the settings alone.
+    return project.home.last(kind, name) if last.facts.get("settings", wanted) == wanted else None
 
 
 def unless_current(
     *ingredients: Ingredient, ignoring: Collection[str] = (), is_table: bool = False
 ) -> Callable[[Compute], Compute]:
-    """Reuse the asset's last result if these and its inputs, other than those it is `ignoring`, are as they were.
+    """Reuse the asset's last result if these, its code and its inputs are as they were, and it can still be read.
 
-    One that `is_table` must also still be in the warehouse.
+    Inputs that it is `ignoring` don't count. One that `is_table` must also still be in the warehouse.
     """
 
     def decorate(compute: Compute) -> Compute:
@@ -87,21 +106,24 @@ def unless_current(
             project, context = inputs["project"], dg.AssetExecutionContext.get()
             home, name = project.home, context.asset_key.to_user_string()
             upstream = sorted({key.to_user_string() for key in context.assets_def.dependency_keys} - set(ignoring))
+            _running.set(compute)
             recipe = recipe_of(project, ingredients)
             build = digest(
                 recipe, [(pointer.version, pointer.facts.get("run")) for pointer in map(home.require, upstream)]
             )
             kind, last = context.op_def.output_defs[0].dagster_type, home.pointer(name)
             if last and last.facts["build"] == build and (not is_table or inputs["warehouse"].has(name)):
-                value = None if kind.is_nothing else home.load(kind.typing_type, name)
-                metadata = dg.deserialize_value(last.facts["metadata"], dict)
-                return versioned(project, last.version, value, metadata | {"reused": True})
+                value = None if kind.is_nothing else home.last(kind.typing_type, name)
+                if kind.is_nothing or value is not None:
+                    metadata = dg.deserialize_value(last.facts["metadata"], dict)
+                    return versioned(project, last.version, value, metadata | {"reused": True})
             progress.say(f"Building {name}")
             with computing_on(project.settings.device):
                 started, result = time.perf_counter(), compute(**inputs)
             made = {
                 "seconds": round(time.perf_counter() - started, 2),
                 "reused": False,
+                "settings": _settings_digest(project, ingredients),
                 "recipe": recipe,
                 "build": build,
             }
