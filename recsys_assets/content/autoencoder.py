@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from recsys_assets.content.quantizers import QUANTIZERS, Quantized, Quantizer
 from recsys_assets.settings.codebook import CodebookSettings
+from recsys_assets.training.device import full_precision
 
 NO_CODE = -1
 
@@ -41,6 +42,7 @@ class AutoEncoder(nn.Module):
         self.quantizer: Quantizer = QUANTIZERS[settings.quantizer](settings)
         self.decoder = _mlp(self.width, settings.hidden_width, text_width)
 
+    @full_precision()
     def forward(self, text: Tensor) -> Encoded:
         present = text.any(1)
         standard, latent, quantized = self._encode(text)
@@ -67,6 +69,7 @@ class AutoEncoder(nn.Module):
     def standardise(self, text: Tensor) -> Tensor:
         return (text - self.centre) / self.spread
 
+    @full_precision()  # in half precision, training would choose other codes than serving does
     def _encode(self, text: Tensor) -> tuple[Tensor, Tensor, Quantized]:
         standard = self.standardise(text)
         # At unit length, a step on the weights moves the latent as far whatever the text model's width.

@@ -128,6 +128,8 @@ def _embedded(settings: TextSettings, revision: str | None, texts: list[str]) ->
 
 def encode(texts: list[str], settings: TextSettings, revision: str | None = None, *, query: bool = False) -> np.ndarray:
     """Unit vectors of documents, or of search queries, each after its prompt."""
+    from recsys_assets.training.device import full_precision
+
     encoder = load_encoder(settings, revision)
     if query:
         embed, prompt, names = encoder.encode_query, settings.query_prompt, ["query"]
@@ -135,7 +137,8 @@ def encode(texts: list[str], settings: TextSettings, revision: str | None = None
         embed, prompt, names = encoder.encode_document, settings.document_prompt, ["document", "passage", "corpus"]
     if prompt is None:  # the library would stop at its own empty "document" entry, and miss a model's "passage"
         prompt = next(filter(None, map(encoder.prompts.get, [*names, encoder.default_prompt_name or ""])), None)
-    vectors = np.asarray(embed(texts, prompt=prompt, show_progress_bar=False), np.float32)
+    with full_precision():  # the model's own, whatever the caller's autocast
+        vectors = np.asarray(embed(texts, prompt=prompt, show_progress_bar=False), np.float32)
     # Scaled here, since half precision would leave their lengths a little off.
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 

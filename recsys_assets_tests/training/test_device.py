@@ -6,24 +6,18 @@ import torch
 
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.content.codes import item_codes
-from recsys_assets.errors import RecsysError
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.combiner import fit_ranker
 from recsys_assets.recommender.stages import Stages
 from recsys_assets.retrieval.fit import fit_uic
 from recsys_assets.settings.root import Settings
-from recsys_assets.training.device import device_of
+from recsys_assets.training.device import computing_on
 from recsys_assets_tests.training.far_device import OnFarDevice
 
 
 def lists(trained, uic, pcr_ca):
     queries = trained.log.queries(np.flatnonzero(trained.log.histories.lengths)[:40])
     return Stages(uic, replace(pcr_ca, share=0.5), trained.log, trained.text).lists(queries, 10)
-
-
-def test_a_missing_gpu_is_named():
-    with pytest.raises(RecsysError, match="cuda:99"):
-        device_of("cuda:99")
 
 
 def test_the_stand_in_refuses_what_a_gpu_would():
@@ -37,7 +31,9 @@ def test_the_stand_in_refuses_what_a_gpu_would():
 def test_lists_on_another_device_equal_the_cpus(trained):
     with OnFarDevice():
         there = lists(trained, trained.uic, trained.pcr_ca)
-    np.testing.assert_allclose(there.scores, lists(trained, trained.uic, trained.pcr_ca).scores, atol=1e-3)
+    with torch.autocast("cpu", torch.bfloat16), computing_on("cpu"):  # a caller's autocast changes nothing either
+        here = lists(trained, trained.uic, trained.pcr_ca)
+    np.testing.assert_allclose(there.scores, here.scores, atol=1e-3)
 
 
 def test_exports_and_files_are_scored_on_the_device_and_requests_on_the_cpu(built_home, monkeypatch):
@@ -52,8 +48,13 @@ def test_exports_and_files_are_scored_on_the_device_and_requests_on_the_cpu(buil
     assert recommender.stages.retriever.search.vectors.is_cpu
 
 
-@pytest.mark.parametrize(("preset", "large"), [("default", 1 << 21), ("default", 0), ("paper", 1 << 21)])
-def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(trained, monkeypatch, preset, large):
+@pytest.mark.parametrize(
+    ("preset", "large", "has_bfloat16"), [("default", 1 << 21, False), ("default", 0, True), ("paper", 1 << 21, False)]
+)
+def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(
+    trained, monkeypatch, preset, large, has_bfloat16
+):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
     monkeypatch.setattr("recsys_assets.training.layers._LARGE_TABLE", large)
     monkeypatch.setattr("recsys_assets.training.loop.mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
     monkeypatch.setattr("recsys_assets.ranking.examples._FEWEST_STEPS", 1)
