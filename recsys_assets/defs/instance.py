@@ -1,10 +1,12 @@
 """Dagster's own store in the home."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.storage.event_log import SqliteEventLogStorage
 
 from recsys_assets import storage
 from recsys_assets.errors import RecsysError
@@ -23,6 +25,7 @@ retention:
     purge_after_days: 90
 """
 _RUNS_KEPT = 200
+_RUN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def dagster_home(home: Home) -> Path:
@@ -34,6 +37,9 @@ def dagster_home(home: Home) -> Path:
                 instance.get_runs_count()
                 instance.all_asset_keys()
                 instance.all_instigator_state()
+    else:
+        with open_instance(home.dagster) as instance:
+            _remove_files_of_deleted_runs(instance)
     return home.dagster
 
 
@@ -59,8 +65,26 @@ def as_the_writer(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
         instance.report_run_failed(run, "Its process was killed. A later run has taken over.")
     for record in instance.get_run_records(dg.RunsFilter(tags={"writing": "false"}))[_RUNS_KEPT:]:
         instance.delete_run(record.dagster_run.run_id)
+        _remove_run_files(instance, record.dagster_run.run_id)
     instance.add_run_tags(run_id, {"writing": "true"})
     try:
         yield
     finally:
         instance.add_run_tags(run_id, {"writing": "false"})
+
+
+def _remove_files_of_deleted_runs(instance: dg.DagsterInstance) -> None:
+    """For the home's own store, in which people delete runs from Dagster's UI too."""
+    if isinstance(events := instance.event_log_storage, SqliteEventLogStorage):
+        # The files are listed before the runs, so that a run that starts meanwhile isn't taken for a deleted one.
+        with_files = {*events.get_all_run_ids(), *(path.name for path in Path(instance.storage_directory()).glob("*"))}
+        for run_id in filter(_RUN_ID.fullmatch, with_files - set(instance.get_run_ids())):
+            _remove_run_files(instance, run_id)
+
+
+def _remove_run_files(instance: dg.DagsterInstance, run_id: str) -> None:
+    """`delete_run` leaves the run's compute logs, and its SQLite file of events."""
+    storage.remove(Path(instance.storage_directory(), run_id))
+    if isinstance(events := instance.event_log_storage, SqliteEventLogStorage):
+        for suffix in ("-wal", "-shm", ""):
+            storage.remove(Path(events.path_for_shard(run_id) + suffix))
