@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# A build of torch from PyTorch's own index, such as cpu or cu126. Without one, torch comes from PyPI.
+TORCH ?=
 
 .PHONY: install demo ui test lint docs pins
 
@@ -8,6 +10,11 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+ifneq ($(TORCH),)
+	$(BIN)/pip install --no-deps --constraint constraints.txt --index-url https://download.pytorch.org/whl/$(TORCH) torch
+else ifeq ($(shell uname),Linux)
+	@echo "On Linux, PyPI's torch brings about 3 GB of CUDA libraries. To do without them, add TORCH=cpu (docs/install.md)."
+endif
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 

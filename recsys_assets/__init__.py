@@ -1,8 +1,9 @@
 """A two-stage recommender for long-tail catalogues."""
 
 import importlib
-import os
 from typing import TYPE_CHECKING, Any
+
+from recsys_assets import environment
 
 if TYPE_CHECKING:
     from recsys_assets.defs.refresh import run
@@ -11,9 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Recommender", "RecsysError", "run"]
 
-# These libraries report usage unless told otherwise, and read the switch on import.
-for _switch in ("DAGSTER_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY", "MLFLOW_DISABLE_TELEMETRY"):
-    os.environ.setdefault(_switch, "true")
+environment.set_defaults()
 
 _MODULES = {"Recommender": "recommender.api", "RecsysError": "errors", "run": "defs.refresh"}
 
