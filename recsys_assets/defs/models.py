@@ -14,7 +14,16 @@ from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validati
 from recsys_assets.defs.metadata import markdown, strongest, training
 from recsys_assets.defs.planning import clustering, generation
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.versions import Compute, Ingredient, digest, last_made_with, recipe_of, unless_current
+from recsys_assets.defs.tracking import tracked_fit
+from recsys_assets.defs.versions import (
+    Compute,
+    Ingredient,
+    digest,
+    last_clusters,
+    last_made_with,
+    recipe_of,
+    unless_current,
+)
 from recsys_assets.distributed.exchange import Stored
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.interests.clusters import Clusters, cluster_items
@@ -75,8 +84,9 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 
     def fitted(name: str, fit: Callable[..., Model], project: Project, *inputs: object) -> Model:
         """`fit(dataset, *inputs)`. The dataset may be many GB, so it goes by its path."""
-        dataset = Stored.of(project.home, Dataset, "/".join([*prefix, "dataset"]))
-        return Workers(project.home, project.settings).fit(name, partial(fit, dataset, *inputs))
+        dataset, workers = "/".join([*prefix, "dataset"]), Workers(project.home, project.settings)
+        call = partial(fit, Stored.of(project.home, Dataset, dataset), *inputs)
+        return tracked_fit(project, partial(workers.fit, name, call), section=name, dataset=dataset)
 
     # First of all steps after the tables, so that a log too small to split fails before any text is embedded.
     @asset(
@@ -115,13 +125,13 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         """Items grouped into named interests by Louvain. They keep their ids and names from run to run."""
         settings, catalogue, graph = project.settings, dataset.log.catalogue, co_engagement_graph
         home, text, past = project.home, item_text_embeddings.on(graph.items), f"{BACKTEST}/interest_clusters"
-        start = home.load(Clusters, past) if live else last_made_with(project, Clusters, CLUSTERS)
+        start = home.load(Clusters, past) if live else last_clusters(project, Clusters, CLUSTERS)
         if start and home.require(past).facts["trained_through"] > dataset.log.end:  # it has seen today's test stretch
             start = None
         clusters = cluster_items(
             graph, text, catalogue.titles, catalogue.categories, settings.clusters, settings.seed, start
         )
-        earlier = [home.load(Clusters, name) for name in ("interest_clusters", past) if home.pointer(name)]
+        earlier = [last for name in ("interest_clusters", past) if (last := home.last(Clusters, name))]
         clusters = with_known_ids(clusters, start, earlier)
         now = {"engagements": len(dataset.training.histories.values), "modularity": clusters.modularity}
         fresh = {

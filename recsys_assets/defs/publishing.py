@@ -36,7 +36,8 @@ def snapshot(
     with warehouse.connect() as db:
         [(events,)] = db.sql("select count(*) from events").fetchall()
     value = Snapshot.of(dataset.log, item_text_embeddings, events, project.settings.simulated)
-    return dg.Output(value, metadata={**value.counts, "simulated": value.simulated})
+    metadata = {**value.counts, "simulated": value.simulated, "eligible": int(value.log.eligible(value.log.end).sum())}
+    return dg.Output(value, metadata=metadata | ({"last_event": value.log.end - 1} if value.log.timed else {}))
 
 
 @dg.asset(group_name="quality", kinds={"mlflow"}, ins=_BACKTEST, deps=["uic_model", "pcr_ca_model"])
@@ -51,17 +52,20 @@ def gate(
     project: Project,
 ) -> dg.Output[Decision]:
     """Whether today's models may replace the champion: their backtests and the baselines', paired by user."""
-    from recsys_assets.registry.models import BACKTEST, BUNDLE, Registry
+    from recsys_assets.registry.champion import served
+    from recsys_assets.registry.models import Registry
 
     home, settings, registry = project.home, project.settings, Registry(project.home)
     recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model")]
-    contest = digest(champion := registry.champion(), recipes)
-    if champion is None:
-        decision = Decision("promoted", f"It is the first model. {evaluation.verdict}.", Evidence.none())
+    champion, bundle = served(registry) or (None, None)
+    contest = digest(champion, recipes)
+    if champion is None or bundle is None:
+        why = "No earlier version can be served." if registry.versions() else "It is the first model."
+        decision = Decision("promoted", f"{why} {evaluation.verdict}.", Evidence.none())
     else:
         challenger = Backtested(backtest_uic, backtest_pcr_ca, past.log.end)
-        with registry.fetched(champion, BACKTEST) as models, registry.fetched(champion, f"{BUNDLE}/snapshot") as own:
-            rival, texts = storage.load(Backtested, models), snapshot.readable_by(storage.load(Snapshot, own)).texts
+        with registry.fetched(champion, "backtest") as models:
+            rival, texts = storage.load(Backtested, models), snapshot.readable_by(bundle.snapshot).texts
             evidence = compare(dataset.log, past, challenger, evaluation, snapshot.texts, rival, texts, settings)
         last = home.last(Decision, "gate")
         if last and last.outcome == "held" and home.require("gate").facts["contest"] == contest:
@@ -88,12 +92,14 @@ def champion(
     gate passed them, and else `challenger`."""
     from recsys_assets.registry.champion import settle
     from recsys_assets.registry.models import Registry
+    from recsys_assets.registry.pruning import prune
+    from recsys_assets.registry.runs import PIPELINE_RUN
 
     if cluster_stability.collapsed:  # a blocking check blocks only within its own run
         raise RecsysError(collapse_message(cluster_stability))
     home, settings, registry = project.home, project.settings, Registry(project.home)
     build = digest(home.require("uic_model").version, home.require("pcr_ca_model").version)
-    if not (version := registry.find(build)):
+    if registry.lacks(build):
         progress.say("Registering the models in MLflow")
         curves = {
             "codebook": pcae_codebook.curve,
@@ -103,10 +109,12 @@ def champion(
             "live/pcr_ca": pcr_ca_model.curve,
         }
         tags = {"build": build, "verdict": evaluation.verdict, "data": "simulated" if snapshot.simulated else "real"}
-        models = Bundle(uic_model, pcr_ca_model, snapshot), Backtested(backtest_uic, backtest_pcr_ca, past.log.end)
-        version = registry.register(*models, settings.flat(), curves, evaluation.figures(), tags)
-    settle(registry, version, gate, home.require("gate").version)
-    registry.prune(settings.operation.keep_versions)
+        tags[PIPELINE_RUN] = dg.AssetExecutionContext.get().run.run_id
+        bundle = Bundle(uic_model, pcr_ca_model, snapshot)
+        extras = {"backtest": Backtested(backtest_uic, backtest_pcr_ca, past.log.end)}
+        registry.register(bundle, settings.flat(), curves, evaluation.figures(), tags, extras)
+    settle(registry, registry.find(build), gate.outcome, gate.reason, home.require("gate").version)
+    prune(registry, settings.operation.keep_versions)
     home.prune()
     current = home.require("champion")
     return versioned(project, current.version, None, {key: current.facts[key] for key in ("latest", "gate", "reason")})

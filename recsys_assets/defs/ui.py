@@ -1,7 +1,6 @@
 """`recsys ui`: Dagster's and MLflow's servers for one home, on loopback."""
 
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -14,7 +13,7 @@ from recsys_assets import progress
 from recsys_assets.defs.instance import dagster_home
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
-from recsys_assets.registry.location import artifact_root, outside_uri, tracking_uri
+from recsys_assets.registry.location import artifact_root, outside_uri, tracking_uri, without_password
 from recsys_assets.registry.store import open_client
 
 _LOOPBACK = "127.0.0.1"
@@ -31,7 +30,7 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
         "Dagster's UI": ["dagster_webserver", *code, *_address(dagster_port, "--port")],
     }
     if not outside_uri():
-        open_client(home)  # creates the store, or corrects its paths after a move
+        open_client(home)  # creates or migrates the store, or corrects its paths after a move
         stores = ["--backend-store-uri", tracking_uri(home), "--default-artifact-root", artifact_root(home)]
         commands["MLflow's UI"] = [
             "mlflow", "server", *stores, "--no-serve-artifacts", "--workers", "1",
@@ -50,7 +49,7 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
         for name, command in commands.items():
             servers[name] = subprocess.Popen([sys.executable, "-m", *command], env=environment, start_new_session=True)
             stack.callback(_stop, servers[name])
-        mlflow_url = re.sub(r"//.*@", "//", outside_uri() or f"http://{_LOOPBACK}:{mlflow_port}")  # less a password
+        mlflow_url = without_password(outside_uri() or f"http://{_LOOPBACK}:{mlflow_port}")
         progress.say(
             f"Starting Dagster at http://{_LOOPBACK}:{dagster_port} and MLflow at {mlflow_url}. Ctrl-C stops them."
         )

@@ -8,17 +8,24 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import Array
 
+from recsys_assets import storage
 from recsys_assets.recommender.bundle import Bundle
 
 _PACKAGE = Path(__file__).parent.parent
 _REQUIREMENTS = (
-    "faiss-cpu", "filelock", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy",
-    "tomlkit", "torch", "tqdm",
+    "faiss-cpu", "filelock", "lightgbm", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors",
+    "scipy", "tomlkit", "torch", "tqdm",
 )  # fmt: skip
+
+FOLDERS = {"pcr_ca": "pcr_ca", "uic": "pcr_ca/uic", "recommender": "pcr_ca/uic/recommender"}
+"""MLflow downloads one folder for a model. Nested, all three stand alone on one copy of the bundle and the code."""
+BUNDLE = "artifacts/bundle"
+"""Within the recommender's folder."""
+_CODE = "code"
 
 LISTS = Schema(
     [
@@ -45,23 +52,35 @@ UNSET: dict[str, tuple[str, Any]] = {
 """Each rule's type, and the value that stands for no rule: a parameter can't be null, and an empty list allows none."""
 
 
-def save_model(name: str, bundle: Bundle, stored: Path, folder: Path) -> Path:
-    """Write the model `name` under `folder`. It carries the package's code, which no index has."""
-    code = folder / _PACKAGE.name
-    if not code.exists():
-        _copy_code(code)
-    signature, example = _interface(name, bundle)
-    mlflow.pyfunc.save_model(
-        str(folder / name),
-        python_model=str(_PACKAGE / "registry" / "pyfunc.py"),
-        artifacts={"bundle": str(stored)},
-        code_paths=[str(code)],
-        model_config={"name": name},
-        signature=signature,
-        input_example=example,
-        pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in _REQUIREMENTS],
-    )
-    return folder / name
+def save_models(bundle: Bundle, root: Path) -> None:
+    """Write the three models under `root`. They carry the package's code, which no index has."""
+    for name, folder in FOLDERS.items():  # outermost first, since MLflow wants each folder empty
+        signature, example = _interface(name, bundle)
+        mlflow.pyfunc.save_model(
+            str(root / folder),
+            python_model=str(_PACKAGE / "registry" / "pyfunc.py"),
+            model_config={"name": name},
+            signature=signature,
+            input_example=example,
+            pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in _REQUIREMENTS],
+        )
+    innermost = root / FOLDERS["recommender"]
+    storage.save(bundle, innermost / BUNDLE)
+    _copy_code(innermost / _CODE / _PACKAGE.name)
+    for folder in FOLDERS.values():
+        _point_at(root / folder, innermost)
+
+
+def _point_at(folder: Path, holder: Path) -> None:
+    """Give a model the bundle and the code that lie in `holder`, by the paths in its MLmodel file."""
+    model, inner = Model.load(str(folder)), holder.relative_to(folder)
+    bundle = (inner / BUNDLE).as_posix()
+    model.flavors[mlflow.pyfunc.FLAVOR_NAME] |= {
+        "artifacts": {"bundle": {"path": bundle, "uri": bundle}},
+        "code": (inner / _CODE).as_posix(),
+    }
+    model.model_size_bytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    model.save(str(folder / "MLmodel"))
 
 
 def _copy_code(target: Path) -> None:

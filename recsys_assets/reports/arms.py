@@ -12,7 +12,7 @@ from recsys_assets.settings.serving import ServingSettings
 
 CHAMPION, CHALLENGER = ARMS = "champion", "challenger"
 
-_REQUEST = rf"^ab-(\d+)-(\d+)-({CHAMPION}|{CHALLENGER})-"
+_REQUEST = rf"^ab-(\d+)-(\d+)-({CHAMPION}|{CHALLENGER})-(?:t(\d+)-)?"
 _RATES = {
     "click rate": ("clicked", "shown"),
     "conversion rate": ("converted", "clicked"),
@@ -20,9 +20,12 @@ _RATES = {
 }
 
 
-def request_prefix(champion: int | None, challenger: int | None, arm: str) -> str:
-    """The arm travels in the request id, which `events` keeps. As a feature, it would reach the ranker."""
-    return f"ab-{champion}-{challenger}-{arm}-"
+def request_prefix(champion: int | None, challenger: int | None, arm: str, started: int | str | None = None) -> str:
+    """The arm travels in the request id, which `events` keeps. As a feature, it would reach the ranker.
+
+    `started` tells two tests of the same versions apart.
+    """
+    return f"ab-{champion}-{challenger}-{arm}-" + (f"t{started}-" if started else "")
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,18 @@ class Comparison:
 
 
 def compare_arms(db: duckdb.DuckDBPyConnection, settings: ServingSettings) -> Comparison:
-    """For the latest pair of versions in `events`. An engagement counts for the item's last showing, within a day."""
+    """For the latest test in `events`. An engagement counts for the item's last showing, within a day."""
     latest = db.execute(
-        """select regexp_extract(request_id, $form, ['champion', 'challenger']) from events
+        """select regexp_extract(request_id, $form, ['champion', 'challenger', 'arm', 'started']) from events
         where event = 'impression' and regexp_matches(request_id, $form) order by timestamp desc, request_id limit 1""",
         {"form": _REQUEST},
     ).fetchall()
     if not latest:
         return Comparison({}, {}, {})
-    versions = {arm: int(version) for arm, version in latest[0][0].items()}
-    counts = {arm: _counts(db, versions, arm, settings) for arm in ARMS}
+    [(test,)] = latest
+    versions = {arm: int(test[arm]) for arm in ARMS}
+    prefixes = {arm: request_prefix(versions[CHAMPION], versions[CHALLENGER], arm, test["started"]) for arm in ARMS}
+    counts = {arm: _counts(db, prefixes, arm, settings) for arm in ARMS}
     rates = {
         name: Rate(*(_ratio(counts[arm][part], counts[arm][whole]) for arm in ARMS))
         for name, (part, whole) in _RATES.items()
@@ -79,13 +84,14 @@ def compare_arms(db: duckdb.DuckDBPyConnection, settings: ServingSettings) -> Co
 
 
 def _counts(
-    db: duckdb.DuckDBPyConnection, versions: dict[str, int], arm: str, settings: ServingSettings
+    db: duckdb.DuckDBPyConnection, prefixes: dict[str, str], arm: str, settings: ServingSettings
 ) -> dict[str, np.ndarray]:
     """A row for each user of one arm."""
-    prefix = request_prefix(versions[CHAMPION], versions[CHALLENGER], arm)
     return db.execute(
         """
-        with tested as (from events where event = 'impression' and starts_with(request_id, $test)),
+        with tested as (
+            from events where event = 'impression'
+                and (starts_with(request_id, $champion) or starts_with(request_id, $challenger))),
         shown as (
             select distinct user_id, item_id, request_id, timestamp from tested where starts_with(request_id, $arm)),
         acts as (from events where engaged and timestamp < (select max(timestamp) + interval 1 day from tested)),
@@ -104,8 +110,8 @@ def _counts(
             coalesce(active_days, 0) >= $days as highly_engaged
         from served left join credited using (user_id) left join active using (user_id)""",
         {
-            "test": prefix.removesuffix(f"{arm}-"),
-            "arm": prefix,
+            **prefixes,
+            "arm": prefixes[arm],
             "conversions": [name.lower() for name in settings.conversions],
             "days": settings.engaged_days,
         },

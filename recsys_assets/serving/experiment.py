@@ -24,14 +24,17 @@ class Assignment:
     request_id: str
 
 
-def assign(arms: Mapping[str, Recommender], user_id: str | None, share: float) -> Assignment:
+def assign(
+    arms: Mapping[str, Recommender], user_id: str | None, fraction: float, started: int | None = None
+) -> Assignment:
     """The same on every server. Each challenger draws its users anew, so that no test inherits the last one's."""
     champion, challenger = arms[CHAMPION], arms.get(CHALLENGER)
-    if user_id is None or challenger is None or challenger.version == champion.version:
+    if user_id is None or not fraction or challenger is None or challenger.version == champion.version:
         return Assignment(CHAMPION, champion, uuid.uuid4().hex)
     digest = hashlib.blake2b(f"{challenger.version}/{user_id}".encode(), digest_size=8).digest()
-    arm = CHALLENGER if int.from_bytes(digest) < share * 2**64 else CHAMPION
-    return Assignment(arm, arms[arm], request_prefix(champion.version, challenger.version, arm) + uuid.uuid4().hex)
+    arm = CHALLENGER if int.from_bytes(digest) < fraction * 2**64 else CHAMPION
+    prefix = request_prefix(champion.version, challenger.version, arm, started)
+    return Assignment(arm, arms[arm], prefix + uuid.uuid4().hex)
 
 
 class ListLog:

@@ -16,11 +16,14 @@ from recsys_assets.home import Home
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
+from recsys_assets.registry.bundles import load_bundle
 from recsys_assets.reports.arms import CHALLENGER, CHAMPION
+from recsys_assets.serving.experiment import Assignment, assign
 from recsys_assets.settings.root import Settings
 
 if TYPE_CHECKING:
-    from recsys_assets.registry.aliases import Aliases
+    from recsys_assets.registry.ab_tests import AbTest
+    from recsys_assets.registry.models import Registry
 
 _RETRY_SECONDS = 30
 _log = logging.getLogger(__name__)
@@ -32,13 +35,22 @@ class Following:
     def __init__(self, home: Home, settings: Settings) -> None:
         self.home, self.settings = home, settings
         self._mirrored, self.snapshot_version = home.require(CHAMPION).version, home.require("snapshot").version
+        bundle = self._from_home(self._mirrored)
         self._snapshot = storage.load(Snapshot, home.folder("snapshot", self.snapshot_version))
-        bundle = storage.load(Bundle, home.folder(CHAMPION, self._mirrored))
         self.arms = {CHAMPION: self._warmed(bundle, self._snapshot, int(self._mirrored))}
         """Replaced whole and never changed, so that a request sees one consistent state."""
         self.failing = dict.fromkeys(("home", "mlflow", "snapshot", CHAMPION, CHALLENGER), False)
+        self.test: AbTest | None = None
         self._failures: dict[str, tuple[str, float]] = {}
         self._swapping = threading.Lock()
+
+    def assign(self, user_id: str | None) -> Assignment:
+        """While the arms at hand are not the test's, everyone gets the champion, and no list counts for the test."""
+        arms, test = self.arms, self.test
+        versions = {arm: str(recommender.version) for arm, recommender in arms.items()}
+        if test and versions == {CHAMPION: test.champion, CHALLENGER: test.challenger}:
+            return assign(arms, user_id, test.fraction, test.started)
+        return assign(arms, user_id, 0.0)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -66,25 +78,48 @@ class Following:
             snapshot, champion = self.home.require("snapshot").version, self.home.require(CHAMPION).version
             self._change("snapshot", self.snapshot_version, snapshot, partial(self._swap_snapshot, snapshot))
             if champion != self._mirrored:
-                self._follow(
-                    CHAMPION, champion, lambda version: storage.load(Bundle, self.home.folder(CHAMPION, version))
-                )
+                self._follow(CHAMPION, champion, self._from_home)
                 if self._serving(CHAMPION) == champion:
                     self._mirrored = champion
 
     def follow_mlflow(self) -> None:
         with self._surviving("mlflow"):
-            versions = self._aliases.versions()
-            if CHAMPION in versions:
-                self._follow(CHAMPION, versions[CHAMPION], self._aliases.bundle)
-            is_test = self.settings.serving.challenger_share and versions.get(CHALLENGER) != versions.get(CHAMPION)
-            self._follow(CHALLENGER, versions.get(CHALLENGER) if is_test else None, self._aliases.bundle)
+            registry = self._registry
+            aliases = registry.aliases()
+            champion, challenger = aliases.get(CHAMPION), aliases.get(CHALLENGER)
+            if champion:
+                self._follow(CHAMPION, champion, registry.bundle)
+            is_test = self.settings.serving.challenger_share and challenger != champion
+            self._follow(CHALLENGER, challenger if is_test else None, registry.bundle)
+            if champion and challenger and (champion, challenger) == tuple(map(self._serving, (CHAMPION, CHALLENGER))):
+                self._join_test(champion, challenger)
+            else:
+                self.test = None
+
+    def _join_test(self, champion: str, challenger: str) -> None:
+        """Start it if no server has. Both arms have been tried by now, so a broken one never holds up promotions."""
+        from recsys_assets.registry.ab_tests import running_test, start_test
+
+        fraction, test = self.settings.serving.challenger_share, running_test(self._registry)
+        if not test and self._registry.aliases().items() >= {CHAMPION: champion, CHALLENGER: challenger}.items():
+            test = start_test(self._registry, champion, challenger, fraction)
+        if test and test != self.test:
+            progress.say(
+                f"A/B test: version {test.challenger} for {test.fraction * 100:g}% of users. Both versions and that "
+                "fraction are pinned, and runs promote nothing, until `recsys ab-test --end` or `recsys promote`."
+            )
+        self.test = test
 
     @cached_property
-    def _aliases(self) -> "Aliases":
-        from recsys_assets.registry.aliases import Aliases  # MLflow takes seconds to import, and lists needn't wait
+    def _registry(self) -> "Registry":
+        from recsys_assets.registry.models import Registry  # MLflow takes seconds to import, and lists needn't wait
 
-        return Aliases(self.home)
+        registry = Registry(self.home, create=False)
+        registry.check_names()
+        return registry
+
+    def _from_home(self, version: str) -> Bundle:
+        return load_bundle(self.home.folder(CHAMPION, version), version)
 
     def _serving(self, arm: str) -> str | None:
         recommender = self.arms.get(arm)

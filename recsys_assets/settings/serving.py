@@ -9,7 +9,8 @@ class ServingSettings(Section):
     """`recsys serve` and its A/B test."""
 
     challenger_share: float = Field(0.0, ge=0, le=1)
-    """The share of users who get their lists from the version with the alias `challenger`."""
+    """The fraction of users who get their lists from the version with the alias `challenger`. Above 0, the server
+    starts an A/B test, or joins the one that is running and takes its fraction."""
     log_lists: bool = False
     """Write the lists served to users to the home's `served/` folder, as impressions."""
     poll_seconds: float = Field(2.0, gt=0)

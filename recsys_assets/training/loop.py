@@ -4,7 +4,9 @@ import copy
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
@@ -24,6 +26,17 @@ Curve = list[dict[str, float]]
 """One entry an epoch: the mean of each loss, `seconds` so far, and `validation` if there was any."""
 
 _STEPS_BETWEEN_CHECKS = 64  # reading a loss makes the CPU wait for a GPU
+_listener: ContextVar[tuple[str, Callable[[Curve], None]] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def reporting_epochs(name: str, report: Callable[[Curve], None]) -> Iterator[None]:
+    """Within the block, the training of this name gives `report` its curve after each epoch."""
+    token = _listener.set((name, report))
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def seeded(seed: int) -> np.random.Generator:
@@ -82,6 +95,8 @@ def train(
             curve[-1]["validation"] = validate()
         curve[-1]["seconds"] = time.perf_counter() - started
         curve[-1] = peers.mean(curve[-1])
+        if (listener := _listener.get()) and listener[0] == name:
+            listener[1](curve)
         if best_epoch(curve) == len(curve):
             best = copy.deepcopy(network.state_dict())
         average.swap()

@@ -9,6 +9,7 @@ import recsys_assets
 from recsys_assets import Recommender, RecsysError
 from recsys_assets.home import Home
 from recsys_assets.registry.models import NAMES, Registry
+from recsys_assets.registry.pruning import prune
 from recsys_assets_tests.defs.days import FIRST_DAYS, contents, days, lists, query
 
 
@@ -66,12 +67,12 @@ def test_pruning_spares_aliases_and_the_home_that_this_was_copied_from(later_hom
     original, registry = contents(second_run.mlflow), Registry(later_home)
     recsys_assets.run(later_home.root, events=days(FIRST_DAYS + 2))
     registry.client.set_registered_model_alias("recommender", "audited", "1")
-    registry.prune(1)
+    prune(registry, 1)
     assert list(registry.versions()) == ["1", "2", "3"]
     registry.client.delete_registered_model_alias("recommender", "audited")
-    registry.prune(1)
+    prune(registry, 1)
     assert [list(registry.versions(name)) for name in NAMES] == [["2", "3"]] * 3
-    assert len(list(later_home.mlflow.glob("artifacts/*/artifacts/recommender"))) == 2
+    assert len(list(later_home.mlflow.glob("artifacts/*/artifacts/**/bundle"))) == 2
     assert len(list((later_home.artifacts / "dataset").glob("*/"))) == 2
     assert contents(second_run.mlflow) == original
 

@@ -13,6 +13,7 @@ from recsys_assets.settings.root import Settings
 from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, contents, days, drop_in, query
 from recsys_assets_tests.support import recsys
 
+RECORDS = ["dagster", "mlflow.db", "runs.json", ".lock"]  # a failure stays on record
 NEXT = days(FIRST_DAYS + 1)
 ANY_HOME = {
     "no such file": {"events": "missing.csv"},
@@ -32,10 +33,10 @@ def test_a_failed_first_run_leaves_no_home(tmp_path, message, arguments):
 
 @pytest.mark.parametrize(("message", "arguments"), ANY_HOME.items(), ids=list(ANY_HOME))
 def test_a_failed_run_leaves_the_home_as_it_was(home, message, arguments):
-    before = contents(home.root, leaving=["dagster", ".lock"])
+    before = contents(home.root, leaving=RECORDS)
     with pytest.raises(RecsysError, match=message):
         recsys_assets.run(home.root, **arguments)
-    assert contents(home.root, leaving=["dagster", ".lock"]) == before
+    assert contents(home.root, leaving=RECORDS) == before
 
 
 def test_a_text_model_that_cannot_be_loaded_changes_nothing(home, tmp_path):

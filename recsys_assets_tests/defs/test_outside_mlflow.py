@@ -43,7 +43,7 @@ def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path):
     for day in (2, 3):
         recsys_assets.run(later_home.root, events=days(FIRST_DAYS + day), settings={"operation.keep_versions": 1})
     assert list(Registry(later_home).versions()) == ["2", "3"]
-    assert len(list(server.glob("*/*/artifacts/recommender"))) == 2
+    assert len(list(server.glob("*/*/artifacts/**/bundle"))) == 2
     with pytest.raises(RecsysError, match="was not registered from"):
         Registry(Home(tmp_path / "another")).versions()
 

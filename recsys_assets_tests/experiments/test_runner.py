@@ -17,6 +17,7 @@ from recsys_assets.experiments.study import Column, Experiment, Row
 from recsys_assets.home import Home, Pointer
 from recsys_assets.registry.experiments import EXPERIMENT
 from recsys_assets.registry.models import Registry
+from recsys_assets.registry.pruning import prune
 
 
 class Toy:
@@ -140,7 +141,7 @@ def test_reports_outlast_pruning_and_follow_a_move(home, tmp_path):
     utils._artifact_repos_cache.clear()  # as in a new process: MLflow remembers where a run's files were
     report = (toy := Toy()).run(moved, seeds=2)
     assert len(toy.ran) == 2
-    (registry := Registry(moved)).prune(1)
+    prune(registry := Registry(moved), 1)
     [parent], children = runs(moved)
     kept = registry.client.download_artifacts(parent.info.run_id, "report.md", str(tmp_path))
     assert Path(kept).read_text() == report

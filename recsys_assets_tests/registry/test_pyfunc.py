@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from recsys_assets import Recommender
 from recsys_assets.recommender.rules import Rules
 from recsys_assets.registry.location import tracking_uri
-from recsys_assets.registry.packaging import UNSET
+from recsys_assets.registry.packaging import FOLDERS, UNSET
 from recsys_assets_tests.recommender.variants import active_users
 from recsys_assets_tests.serving.servers import client_of, eventually
 from recsys_assets_tests.support import free_port, recsys
@@ -35,7 +35,7 @@ def built(built_home):
 
 
 def folder_of(home, name):
-    [folder] = home.mlflow.glob(f"artifacts/*/artifacts/{name}")
+    [folder] = home.mlflow.glob(f"artifacts/*/artifacts/{FOLDERS[name]}")
     return folder
 
 

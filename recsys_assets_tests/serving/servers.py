@@ -9,7 +9,8 @@ import httpx2
 import uvicorn
 
 from recsys_assets import storage
-from recsys_assets.registry.models import BUNDLE, RECOMMENDER, Registry
+from recsys_assets.registry.models import RECOMMENDER, Registry
+from recsys_assets.registry.packaging import BUNDLE
 from recsys_assets.serving.app import create_app
 from recsys_assets.serving.following import Following
 from recsys_assets.serving.guard import Access
