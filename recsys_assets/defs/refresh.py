@@ -14,7 +14,7 @@ from recsys_assets.content.text import encoder_id, load_encoder
 from recsys_assets.distributed.connection import check_ray
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
-from recsys_assets.ingest import holding, movielens
+from recsys_assets.ingest import holding, layouts, movielens
 from recsys_assets.ingest.raw import keep, now
 from recsys_assets.ingest.sql import cause, is_out_of_room
 from recsys_assets.operation.access import claim_warehouse
@@ -54,6 +54,9 @@ def run(
     }
     given = any(sources.values()) or dataset not in (None, "simulated")
     with place.writing(), tempfile.TemporaryDirectory() as downloads:
+        if not place.settings_file.exists() and (recorded := layouts.last_used(place.raw)):
+            progress.say(f"{place.settings_file} is missing. Its [input] section is restored from {place.raw}.")
+            changes = recorded | changes
         if dataset == "simulated" or not (given or place.settings_file.exists() or origins(place)):
             changes = _DEMO | changes
         chosen, settings_text = read_settings(place.settings_file, changes)
@@ -125,9 +128,9 @@ def _mark_batches(home: Home, drop: Sequence[str], release: Sequence[str]) -> No
     claim_warehouse(home)
     with duckdb.connect(home.warehouse) as db:
         for name in drop:
-            holding.drop(db, name)
+            holding.drop(db, home.raw, name)
         for name in release:
-            holding.release(db, name)
+            holding.release(db, home.raw, name)
 
 
 def _movielens(dataset: str, folder: Path) -> dict[str, Path]:

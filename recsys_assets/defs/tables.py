@@ -41,9 +41,8 @@ def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: 
     arrived = settled_arrivals(home, name, settings.operation)
     for path in arrived.unfinished:
         progress.say(f"Not reading {path} yet: it is still being written.")
-    # Until there is a champion nothing is usual, and someone is there to read an error.
-    screened = settings.operation.quarantine and bool(home.pointer("champion"))
-    intake = Intake(screened, arrived.unfinished, dg.AssetExecutionContext.get().run.tags.get("command_start"))
+    command_start = dg.AssetExecutionContext.get().run.tags.get("command_start")
+    intake = Intake(settings.operation.quarantine, arrived.unfinished, command_start)
     with warehouse.connect() as db:
         loaded = load(db, home.raw, settings.input, intake)
         batches, reading = [row for row in holding.listing(db) if row["kind"] == name], digest(holding.reading(db))
@@ -74,11 +73,22 @@ def events_have_engagements(warehouse: Warehouse) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(passed=engagements > 0, metadata={"engagements": engagements, "users": engaged_users})
 
 
-@dg.asset_check(asset=events)
+@dg.asset_check(asset=events, additional_deps=[items, users])
 def nothing_is_quarantined(project: Project) -> dg.AssetCheckResult:
-    """Every batch of events passed the checks on volume, schema and drift."""
-    reasons = {f"{batch['file']} ({batch['batch']})": batch["reason"] for batch in quarantined(project.home, "events")}
-    return dg.AssetCheckResult(passed=not reasons, severity=dg.AssetCheckSeverity.WARN, metadata=reasons)
+    """No file of events, items or users is waiting for someone to correct, drop or release it."""
+    reasons = {
+        f"{batch['kind']}/{batch['file']} ({batch['batch']})": batch["reason"] for batch in quarantined(project.home)
+    }
+    advice = (
+        "Correct or delete each file. Or dismiss it with `recsys run --drop BATCH`, or load it all the same with "
+        "`recsys run --release BATCH`, where BATCH is its name or the id in brackets."
+    )
+    return dg.AssetCheckResult(
+        passed=not reasons,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=advice if reasons else None,
+        metadata=reasons,
+    )
 
 
 @dg.asset_check(asset=items)

@@ -1,17 +1,21 @@
 """Batches that are kept out of the tables: quarantined by a check, or dropped by the user. Their copies stay."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest import warehouse
+from recsys_assets.ingest import ledger, warehouse
 from recsys_assets.ingest.ledger import Batch, copy_of
+from recsys_assets.ingest.raw import raw_files
 from recsys_assets.settings.input import Kind
 
 QUARANTINED, DROPPED, RELEASED, LOADED = "quarantined", "dropped", "released", "loaded"
-KEPT_OUT = (QUARANTINED, DROPPED, RELEASED)
+WITHDRAWN = "withdrawn"
+"""It was quarantined, and its file has since been replaced or deleted."""
+KEPT_OUT = (QUARANTINED, DROPPED, RELEASED, WITHDRAWN)
+_NAMELESS = "table.parquet"  # what every table from memory is called
 _WAS_LOADED = "It was in the tables."
 
 
@@ -31,6 +35,24 @@ def let_in(db: DuckDBPyConnection, kind: str, digest: str) -> None:
     db.execute("delete from held_batches where kind = ? and batch = ?", [kind, digest])
 
 
+def withdraw_replaced(db: DuckDBPyConnection, raw: Path, kind: Kind) -> list[Batch]:
+    """End the quarantine of batches whose file is gone, or was followed by another of the same name."""
+    if not (quarantined := held(db, raw, kind, QUARANTINED)):
+        return []
+    seen = {entry.path: entry.batch for entry in ledger.in_warehouse(db, kind).seen}
+    paths, newest = [], {}
+    for file in raw_files(raw / kind):
+        paths.append(path := file.path.relative_to(raw / kind).as_posix())
+        if path in seen:
+            newest[path if (kind, file.name) == ("events", _NAMELESS) else file.name] = seen[path]
+    replaced = [batch for batch in quarantined if batch.digest not in newest.values()]
+    for batch in replaced:
+        db.execute("update held_batches set state = ? where kind = ? and batch = ?", [WITHDRAWN, kind, batch.digest])
+        # If the file is put back, it is screened again.
+        db.execute("delete from seen_files where kind = ? and batch = ? and path not in ?", [kind, batch.digest, paths])
+    return replaced
+
+
 def listing(db: DuckDBPyConnection) -> list[dict[str, Any]]:
     """Every batch, with its `kind`, `batch`, `file`, `state`, `rows` kept and the `reason` it is held."""
     rows = db.sql(f"""
@@ -48,26 +70,31 @@ def reading(db: DuckDBPyConnection) -> str:
     return repr((db.sql("select settings from loads where kind = 'events'").fetchall(), dropped))
 
 
-def drop(db: DuckDBPyConnection, name: str) -> None:
+def drop(db: DuckDBPyConnection, raw: Path, name: str) -> None:
     """Take a batch out at the next load. That reads the others again, since they may repeat some of its rows."""
     with warehouse.transaction(db):
-        found = _named(db, name, LOADED, QUARANTINED)
+        found = _named(db, raw, name, LOADED, QUARANTINED)
         kind, was_loaded = found["kind"], found["state"] == LOADED
         hold(db, kind, found["batch"], found["file"], DROPPED, _WAS_LOADED if was_loaded else found["reason"])
         if was_loaded:
             db.execute("delete from batches where kind = ? and batch = ?", [kind, found["batch"]])
-            db.execute("update loads set settings = '' where kind = ?", [kind])
+            ledger.mark_stale(db, kind)
+        ledger.save(db, raw, kind)
 
 
-def release(db: DuckDBPyConnection, name: str) -> None:
+def release(db: DuckDBPyConnection, raw: Path, name: str) -> None:
     """Let a batch in at the next load, without the checks."""
     with warehouse.transaction(db):
-        found = _named(db, name, *KEPT_OUT)
+        found = _named(db, raw, name, *KEPT_OUT)
         hold(db, found["kind"], found["batch"], found["file"], RELEASED, None)
+        ledger.save(db, raw, found["kind"])
 
 
-def _named(db: DuckDBPyConnection, name: str, *states: str) -> dict[str, Any]:
+def _named(db: DuckDBPyConnection, raw: Path, name: str, *states: str) -> dict[str, Any]:
+    for kind in get_args(Kind):
+        ledger.restore(db, raw, kind)
     found = [row for row in listing(db) if row["state"] in states and name in (row["batch"], row["file"])]
+    found = [row for row in found if row["state"] != WITHDRAWN] or found
     if len(found) > 1:
         raise RecsysError(f'{len(found)} batches are named "{name}". Give the id that `recsys batches` shows.')
     if not found:

@@ -1,23 +1,28 @@
 """Which batches are loaded, and a private copy of each.
 
-A file in the raw folder may be overwritten or deleted. The copies let changed settings read every batch again.
+A file in the raw folder may be overwritten or deleted, and the warehouse may be lost. So each table's folder holds the
+copies and the ledger itself, from which the table can be built again. The warehouse's ledger tables are a working copy.
 """
 
 import os
 import shutil
 from collections.abc import Collection
 from dataclasses import astuple, dataclass
+from datetime import datetime
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.raw import RawFile, digest_of, raw_files
 from recsys_assets.ingest.sources import partition_folders
+from recsys_assets.ingest.sql import one_value
 from recsys_assets.ingest.staging import Counts
 from recsys_assets.settings.input import Kind
-from recsys_assets.storage import replacing
+from recsys_assets.storage import replacing, write_text
 
+FILE = ".ledger.json"
 _COPIES = ".loaded"
 
 
@@ -28,6 +33,7 @@ class Batch:
     path: Path
     settings: str | None = None  # what it was last read with; None if it is new
     kept_at: str = ""  # when a command was given it; "" if it was dropped in the folder
+    log_end: datetime | None = None  # the log's last event when it was first loaded
 
 
 @dataclass(frozen=True)
@@ -45,13 +51,124 @@ class Reading:
 _READINGS = TypeAdapter(list[Reading])
 
 
+class LoadedEntry(BaseModel):
+    batch: str
+    file: str
+    settings: str
+    log_end: datetime | None = None
+
+
+class HeldEntry(BaseModel):
+    batch: str
+    file: str
+    state: str
+    reason: str | None
+
+
+class SeenEntry(BaseModel):
+    path: str
+    size: int
+    modified: int
+    batch: str
+
+
+class Ledger(BaseModel):
+    """One table's. It holds nothing from inside a file, so it names no user."""
+
+    settings: str | None = None
+    """The input settings of the last load."""
+    loaded: list[LoadedEntry] = []
+    """In the order of loading."""
+    held: list[HeldEntry] = []
+    seen: list[SeenEntry] = []
+
+    def write(self, raw: Path, kind: Kind) -> None:
+        write_text(raw / kind / FILE, self.model_dump_json(indent=1))
+
+
+def stored(raw: Path, kind: Kind) -> Ledger | None:
+    """None if it is missing or damaged."""
+    try:
+        return Ledger.model_validate_json((raw / kind / FILE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        return None
+
+
+def in_warehouse(db: DuckDBPyConnection, kind: Kind) -> Ledger:
+    db.execute("create table if not exists batch_times (kind text, number integer, log_end timestamp)")
+
+    def rows(table: str, order: str) -> list[dict[str, object]]:
+        found = db.execute(f"from {table} where kind = ? order by {order}", [kind])
+        return list(found.to_arrow_table().to_pylist())
+
+    state = one_value(db, "select settings from loads where kind = ?", kind)
+    return Ledger.model_validate(
+        {
+            "settings": state[: state.rfind("}") + 1] if state else None,  # a fingerprint may follow the JSON
+            "loaded": rows("batches left join batch_times using (kind, number)", "number"),
+            "held": rows("held_batches", "batch"),
+            "seen": rows("seen_files", "path"),
+        }
+    )
+
+
+def save(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
+    """Call it just before a commit. If that then fails, `restore` brings the warehouse up to the ledger."""
+    ledger, before = in_warehouse(db, kind), stored(raw, kind)
+    if ledger != before and (before or ledger.loaded or ledger.held):
+        ledger.write(raw, kind)
+
+
+def restore(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
+    """Make the warehouse's ledger that of the raw folder. If their batches differ, the next load reads all again."""
+    ledger, own = stored(raw, kind), in_warehouse(db, kind)
+    if ledger is None and own.settings is None and (raw / kind / FILE).exists():
+        raise RecsysError(
+            f"{raw / kind / FILE} is damaged, and the warehouse's copy of it is gone. Restore it from a backup. Or "
+            f"delete it, which loads the files now in {raw / kind} as new ones, also those that were dropped."
+        )
+    if ledger is None or ledger == own:
+        return
+    if (ledger.settings, ledger.loaded) != (own.settings, own.loaded):
+        for table in ("loads", "batches", "batch_times"):
+            db.execute(f"delete from {table} where kind = ?", [kind])
+        db.execute("insert into loads values (?, ?, null, 0)", [kind, ledger.settings])
+        for entry in ledger.loaded:
+            batch = Batch(entry.batch, entry.file, copy_of(raw, kind, entry.batch), log_end=entry.log_end)
+            record(db, kind, batch, entry.settings, [], Counts(0, 0, 0, 0))
+    for table, entries in (("held_batches", ledger.held), ("seen_files", ledger.seen)):
+        db.execute(f"delete from {table} where kind = ?", [kind])
+        if entries:
+            rows = [[kind, *each.model_dump().values()] for each in entries]
+            db.executemany(f"insert into {table} values (?, ?, ?, ?, ?)", rows)
+
+
+def mark_stale(db: DuckDBPyConnection, kind: Kind) -> None:
+    """Have the next load read every batch again."""
+    db.execute("update loads set version = null where kind = ?", [kind])
+
+
 def copy_of(raw: Path, kind: Kind, digest: str) -> Path:
     return raw / kind / _COPIES / digest
 
 
 def loaded_batches(db: DuckDBPyConnection, raw: Path, kind: Kind) -> list[Batch]:
-    rows = db.execute("select batch, file, settings from batches where kind = ? order by number", [kind]).fetchall()
-    return [Batch(digest, name, copy_of(raw, kind, digest), settings) for digest, name, settings in rows]
+    return [
+        Batch(entry.batch, entry.file, copy_of(raw, kind, entry.batch), entry.settings, log_end=entry.log_end)
+        for entry in in_warehouse(db, kind).loaded
+    ]
+
+
+def unseen_files(db: DuckDBPyConnection, raw: Path, kind: Kind) -> list[RawFile]:
+    """Those that are new or have changed since the last load, and those whose copy is lost."""
+    seen = {entry.path: entry for entry in in_warehouse(db, kind).seen}
+
+    def is_seen(path: Path) -> bool:
+        entry, status = seen.get(path.relative_to(raw / kind).as_posix()), path.stat()
+        is_same = entry is not None and (entry.size, entry.modified) == (status.st_size, status.st_mtime_ns)
+        return entry is not None and is_same and copy_of(raw, kind, entry.batch).exists()
+
+    return [file for file in raw_files(raw / kind) if not is_seen(file.path)]
 
 
 def new_batches(
@@ -59,14 +176,13 @@ def new_batches(
 ) -> list[Batch]:
     """Raw files with content to load, each noted as seen. Copies made for them are added to `copies_made`."""
     folder = raw / kind
-    seen = {row[1]: row[2:] for row in db.execute("from seen_files where kind = ?", [kind]).fetchall()}
+    seen = {entry.path: entry.batch for entry in in_warehouse(db, kind).seen}
     loaded = {batch.digest for batch in loaded_batches(db, raw, kind)}
     batches = []
-    for file in raw_files(folder):
-        relative, status = file.path.relative_to(folder), file.path.stat()
-        size, modified, previous = seen.get(relative.as_posix(), (None, None, None))
-        if (size, modified) == (status.st_size, status.st_mtime_ns) or file.path in unfinished:
+    for file in unseen_files(db, raw, kind):
+        if file.path in unfinished:
             continue
+        relative, status = file.path.relative_to(folder), file.path.stat()
         digest = file.digest or digest_of(file.path, partition_folders(relative))
         copy = copy_of(raw, kind, digest)
         if is_new := not copy.exists():
@@ -78,7 +194,7 @@ def new_batches(
             continue
         note_seen(db, kind, relative, status, digest)
         # A catalogue that goes back to earlier content is an update like any other.
-        if digest != previous and (kind != "events" or digest not in loaded):
+        if digest != seen.get(relative.as_posix()) and (kind != "events" or digest not in loaded):
             loaded.add(digest)
             batches.append(Batch(digest, file.name, copy, kept_at=file.arrived if file.digest else ""))
     # Events have no order of arrival, so neither names nor dates may decide which copy of an event is kept.
@@ -96,10 +212,13 @@ def note_seen(db: DuckDBPyConnection, kind: Kind, relative: Path, status: os.sta
 def record(
     db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: str, readings: list[Reading], counts: Counts
 ) -> None:
+    number = one_value(db, "select coalesce(max(number), 0) + 1 from batches where kind = ?", kind)
     db.execute(
-        "insert into batches select $1, count(*) + 1, $2, $3, $4, $5, $6, $7, $8, $9 from batches where kind = $1",
-        [kind, batch.digest, batch.name, settings, _READINGS.dump_json(readings).decode(), *astuple(counts)],
+        "insert into batches values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [kind, number, batch.digest, batch.name, settings, _READINGS.dump_json(readings).decode(), *astuple(counts)],
     )
+    db.execute("delete from batch_times where kind = ? and number = ?", [kind, number])
+    db.execute("insert into batch_times values (?, ?, ?)", [kind, number, batch.log_end])
 
 
 def all_readings(db: DuckDBPyConnection, kind: Kind) -> list[Reading]:

@@ -1,22 +1,34 @@
 """Bringing `events`, `items` and `users` up to date with the raw folder."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import asdict, astuple, dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest import forgotten, holding, ledger, warehouse
+from recsys_assets.ingest import (
+    attribute_changes,
+    catalogue_screening,
+    forgotten,
+    holding,
+    layouts,
+    ledger,
+    screening,
+    warehouse,
+)
 from recsys_assets.ingest.catalogue import add_listing, combine_items
 from recsys_assets.ingest.columns import match_columns
 from recsys_assets.ingest.events import add_events, check_log
 from recsys_assets.ingest.formats.opening import open_sheets
 from recsys_assets.ingest.formats.sheet import File
 from recsys_assets.ingest.ledger import Batch, Reading
-from recsys_assets.ingest.screening import fault_of
-from recsys_assets.ingest.sql import cause, is_out_of_room
+from recsys_assets.ingest.listed import listed_ids
+from recsys_assets.ingest.redaction import without_values
+from recsys_assets.ingest.sql import cause, is_out_of_room, one_value
 from recsys_assets.ingest.staging import Counts
 from recsys_assets.progress import say, track
 from recsys_assets.settings.input import InputSettings, Kind
@@ -47,7 +59,8 @@ class Intake:
     """How new files are treated."""
 
     screened: bool = False
-    """Quarantine a batch that looks broken, or can't be read."""
+    """Quarantine a batch that looks broken, or can't be read. In a table's first load nothing is usual yet, so a file
+    that can't be read is an error."""
     unfinished: Collection[Path] = ()
     """Files to leave for a later load."""
     command_start: str | None = None
@@ -88,100 +101,164 @@ def _load_and_tell(db: DuckDBPyConnection, raw: Path, kind: Kind, settings: Inpu
 def load_table(
     db: DuckDBPyConnection, raw: Path, kind: Kind, settings: InputSettings, intake: Intake = _TAKE_ALL
 ) -> Loaded:
-    """When an export changes its layout, the batches from before keep the settings that read them."""
-    outdated: dict[str | None, _UnreadableNow] = {}
-    broken: dict[str, str] = {}
+    """One transaction, which starts again whenever a batch turns out to be broken or to need its earlier layout."""
+    load = _Load(db, raw, kind, settings, intake)
     while True:
         copies_made: list[Path] = []
         try:
             with warehouse.transaction(db):
-                loaded = _update(db, raw, kind, settings, intake, outdated, broken, copies_made)
-            copies_made.clear()
+                loaded = load.update(copies_made)
+                ledger.save(db, raw, kind)
+                copies_made.clear()  # the ledger names them now
             break
         except _Broken as error:  # rolled back, so its rows never reached the tables
-            broken[error.batch.digest] = error.reason
+            load.broken[error.batch.digest] = error.reason
         except _UnreadableNow as error:
-            if error.batch.settings in outdated:
+            if error.batch.settings in load.outdated:
                 raise
-            outdated[error.batch.settings] = error
+            load.outdated[error.batch.settings] = error
         except (OSError, duckdb.OperationalError) as error:
-            raise RecsysError(f"Can't load {raw / kind}: {cause(error)}. Check permissions and free space.") from None
+            raise RecsysError(f"Can't load {raw / kind}: {cause(error)}. Check permissions and free space.") from error
         finally:
             for copy in copies_made:
                 copy.unlink(missing_ok=True)
-    for failure in outdated.values():
-        say(f"Read {failure.batch.name} and the files loaded like it with their earlier layout. Otherwise: {failure}")
+    for failure in load.outdated.values():
+        name = failure.batch.name
+        say(f"Read {name} and the files like it with their earlier layout. Otherwise: {without_values(failure, name)}")
+    for batch in load.withdrawn:
+        say(f"{batch.name} was replaced or deleted, so its quarantine ends. `--release {batch.digest}` still loads it.")
     forgotten.scrub_files(db, raw, kind, settings)
     return loaded
 
 
-def _update(
-    db: DuckDBPyConnection,
-    raw: Path,
-    kind: Kind,
-    settings: InputSettings,
-    intake: Intake,
-    outdated: dict[str | None, _UnreadableNow],
-    broken: dict[str, str],
-    copies_made: list[Path],
-) -> Loaded:
-    wanted = _settings_text(settings, kind)
-    # Items also follow the text in the log.
-    state = wanted + (warehouse.fingerprint(db, "logged_items")[0] if kind == "items" else "")
-    before = db.execute("select settings, version, rows from loads where kind = ?", [kind]).fetchall()
-    kept_out = {batch.digest for batch in holding.held(db, raw, kind, *holding.KEPT_OUT)}
-    released = holding.held(db, raw, kind, holding.RELEASED)
-    arrived = ledger.new_batches(db, raw, kind, copies_made, intake.unfinished)
-    batches = released + [batch for batch in arrived if batch.digest not in kept_out]
-    if before and before[0][0] == state and not batches:
-        return Loaded(before[0][1], before[0][2], 0, 0, 0, 0)
-    if before and not before[0][0].startswith(wanted):
-        batches = holding.held(db, raw, kind, holding.QUARANTINED) + batches  # the new settings may suit them
-        batches = ledger.loaded_batches(db, raw, kind) + batches
-        if outdated and all(batch.settings in outdated for batch in batches):  # the settings suit no file: a mistake
-            raise RecsysError(str(next(iter(outdated.values()))))
-        warehouse.clear(db, kind)
+@dataclass
+class _Load:
+    """Loading one table. The last three fields outlast an attempt that was rolled back."""
 
-    counts = []
-    for batch in track(batches, f"loading {kind}"):
-        if not batch.path.exists():
-            raise RecsysError(
-                f"The input settings changed, so {batch.name} must be read again, but its copy {batch.path} is gone. "
-                f"Put the file back in {raw / kind}, or restore the settings."
-            )
-        if batch.digest in broken:
-            holding.hold(db, kind, batch.digest, batch.name, holding.QUARANTINED, broken[batch.digest])
-            continue
-        used = _with_layout(settings, batch.settings) if batch.settings and batch.settings in outdated else settings
-        screened = intake.screened and not batch.settings and batch not in released
+    db: DuckDBPyConnection
+    raw: Path
+    kind: Kind
+    settings: InputSettings
+    intake: Intake
+    outdated: dict[str | None, _UnreadableNow] = field(default_factory=dict)
+    """By their own settings, the batches that today's can't read."""
+    broken: dict[str, str] = field(default_factory=dict)
+    withdrawn: list[Batch] = field(default_factory=list)
+
+    def update(self, copies_made: list[Path]) -> Loaded:
+        db, raw, kind = self.db, self.raw, self.kind
+        for each in get_args(Kind):
+            ledger.restore(db, raw, each)
+        attribute_changes.create_tables(db)
+        wanted, previous = layouts.text_of(self.settings, kind), ledger.in_warehouse(db, kind).settings
+        # Items also follow the text in the log.
+        state = wanted + (warehouse.fingerprint(db, "logged_items")[0] if kind == "items" else "")
+        before = db.execute("select settings, version, rows from loads where kind = ?", [kind]).fetchall()
+        last_state, version, rows = before[0] if before else (None, None, 0)
+        is_emptied = rows and not one_value(db, f"select true from {kind} limit 1")
+        has_new_settings = previous not in (None, wanted)
+        batches = self._waiting(copies_made, has_new_settings)
+
+        if before and (has_new_settings or version is None or is_emptied):
+            batches = ledger.loaded_batches(db, raw, kind) + batches
+            if self.outdated and all(batch.settings in self.outdated for batch in batches):  # so they are a mistake
+                raise RecsysError(str(next(iter(self.outdated.values()))))
+            warehouse.clear(db, kind)
+            attribute_changes.clear(db, kind)
+        elif last_state == state and not batches:
+            return Loaded(version, rows, 0, 0, 0, 0)
+
+        counts = []
+        released = {batch.digest for batch in holding.held(db, raw, kind, holding.RELEASED)}
+        for batch in track(batches, f"loading {kind}"):
+            if batch.digest in self.broken:
+                holding.hold(db, kind, batch.digest, batch.name, holding.QUARANTINED, self.broken[batch.digest])
+                continue
+            if not batch.path.exists():
+                raise RecsysError(
+                    f"{batch.name} must be read again, but its copy {batch.path} is gone. Put the file back in "
+                    f"{raw / kind}, or go on without it: `recsys run --drop {batch.digest}`."
+                )
+            if batch.settings:
+                counts.append(self._read_again(batch, previous or wanted))
+            elif self.intake.screened and before and batch.digest not in released:
+                counts.append(self._read_screened(batch))
+            else:
+                counts.append(_add(db, kind, batch, self.settings))
+            holding.let_in(db, kind, batch.digest)
+        if kind != "items":
+            forgotten.erase_rows(db, raw, kind)
+            forgotten.erase_rows(db, raw, "user_changes")
+        attribute_changes.forget_table(db)
+        _check_named_columns(ledger.all_readings(db, kind))
+        if kind == "events":
+            check_log(db, self.settings)
+        if kind == "items":
+            combine_items(db)
+        version, rows = warehouse.fingerprint(db, kind)
+        db.execute("delete from loads where kind = ?", [kind])
+        db.execute("insert into loads values (?, ?, ?, ?)", [kind, state, version, rows])
+        return Loaded(version, rows, **asdict(_total(counts)))
+
+    def _waiting(self, copies_made: list[Path], has_new_settings: bool) -> list[Batch]:
+        """Batches that aren't in the table and may enter it."""
+        db, raw, kind = self.db, self.raw, self.kind
+        kept_out = holding.held(db, raw, kind, holding.QUARANTINED, holding.DROPPED, holding.RELEASED)
+        known = {batch.digest for batch in kept_out}
+        arrived = ledger.new_batches(db, raw, kind, copies_made, self.intake.unfinished)
+        self.withdrawn = holding.withdraw_replaced(db, raw, kind)
+        # New settings may suit a quarantined file, and a new catalogue may list its unknown ids.
+        has_new_ids = kind == "events" and any(ledger.unseen_files(db, raw, other) for other in ("items", "users"))
+        reasons = {entry.batch: entry.reason or "" for entry in ledger.in_warehouse(db, kind).held}
+        retried = [
+            batch
+            for batch in holding.held(db, raw, kind, holding.QUARANTINED)
+            if has_new_settings or (has_new_ids and screening.UNKNOWN_IDS in reasons[batch.digest])
+        ]
+        released = holding.held(db, raw, kind, holding.RELEASED)
+        return retried + released + [batch for batch in arrived if batch.digest not in known]
+
+    def _read_again(self, batch: Batch, previous: str) -> Counts:
+        """With its own settings, and what has changed in the home's since the last load if it can be read with that."""
+        assert batch.settings
+        if not batch.path.stat().st_size:  # home format 1 loaded such files
+            ledger.record(self.db, self.kind, batch, batch.settings, [], _total([]))
+            return _total([])
+        if batch.settings in self.outdated:
+            previous = layouts.text_of(self.settings, self.kind)
         try:
-            counts.append(_add(db, kind, batch, used))
-            if screened and kind == "events" and before and before[0][0] == state:  # so any fault is this batch's
-                check_log(db, settings)
+            return _add(self.db, self.kind, batch, layouts.updated(batch.settings, previous, self.settings, self.kind))
         except RecsysError as error:
-            attended = intake.command_start is not None and batch.kept_at >= intake.command_start
-            if screened and not attended and not is_out_of_room(error):
-                raise _Broken(batch, f"Schema: {error}") from None
-            raise (_UnreadableNow(error, batch) if batch.settings else error) from None
-        if screened and kind == "events" and (fault := fault_of(db, batch.digest)):
+            raise _UnreadableNow(error, batch) from error
+
+    def _read_screened(self, batch: Batch) -> Counts:
+        db, kind, command_start = self.db, self.kind, self.intake.command_start
+        explain: Callable[[RecsysError], str] = partial(without_values, name=batch.name)
+        try:
+            counts = _add(db, kind, batch, self.settings)
+            if kind == "events":
+                explain = str  # what is wrong with the log as a whole quotes no row
+                check_log(db, self.settings)
+        except RecsysError as error:
+            if is_out_of_room(error) or (command_start is not None and batch.kept_at >= command_start):
+                raise
+            raise _Broken(batch, f"Schema: {explain(error)}") from None
+        if kind == "events":
+            fault = screening.fault_of(db, batch.digest, partial(listed_ids, db, self.raw, self.settings))
+        else:
+            fault = catalogue_screening.fault_of(db, kind)
+        if fault:
             raise _Broken(batch, fault)
-        holding.let_in(db, kind, batch.digest)
-    if kind != "items":
-        forgotten.erase_rows(db, raw, kind)
-    _check_named_columns(ledger.all_readings(db, kind))
-    if kind == "events":
-        check_log(db, settings)
-    if kind == "items":
-        combine_items(db)
-    version, rows = warehouse.fingerprint(db, kind)
-    db.execute("delete from loads where kind = ?", [kind])
-    db.execute("insert into loads values (?, ?, ?, ?)", [kind, state, version, rows])
-    return Loaded(version, rows, **asdict(_total(counts)))
+        return counts
 
 
 def _add(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettings) -> Counts:
     add = add_events if kind == "events" else add_listing
     counts, readings = [], []
+    if kind != "events":
+        if not batch.settings:
+            batch = replace(batch, log_end=one_value(db, "select max(timestamp) from events"))
+        attribute_changes.remember_table(db, kind)
     for sheet in open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
         try:
             columns = match_columns(db, sheet)
@@ -191,7 +268,9 @@ def _add(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettin
         roles = {role: columns.label(column) for role, column in columns.roles.items()}
         unused = [columns.label(column) for column in columns.unused]
         readings.append(Reading(sheet.file.name, roles, list(columns.features), unused, columns.missing, columns.notes))
-    ledger.record(db, kind, batch, _settings_text(settings, kind), readings, _total(counts))
+    if kind != "events":
+        attribute_changes.record(db, kind, batch.log_end)
+    ledger.record(db, kind, batch, layouts.text_of(settings, kind), readings, _total(counts))
     return _total(counts)
 
 
@@ -204,16 +283,3 @@ def _check_named_columns(readings: list[Reading]) -> None:
     for name, message in readings[0].missing.items() if readings else ():
         if all(name in reading.missing for reading in readings):
             raise RecsysError(message)
-
-
-def _settings_text(settings: InputSettings, kind: Kind) -> str:
-    """The settings that shape one table."""
-    shared = {"date_format", "timezone", "category_separator"}
-    names = {"events": shared | {"decimal", "event_types", "min_rating"}, "items": shared, "users": set()}[kind]
-    return settings.model_dump_json(include=names | {kind}, exclude_defaults=True)
-
-
-def _with_layout(settings: InputSettings, earlier: str) -> InputSettings:
-    """Earlier settings for how a file is written, and today's for what its events mean."""
-    today = {name: getattr(settings, name) for name in ("event_types", "min_rating", "max_rejected")}
-    return InputSettings.model_validate_json(earlier).model_copy(update=today)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from recsys_assets import storage
 from recsys_assets.home import POINTER, Home
+from recsys_assets.ingest import ledger
 
 
 @contextmanager
@@ -17,7 +18,9 @@ def undone_on_failure(home: Home, added: list[Path]) -> Iterator[None]:
     nor is one that has registered a model. Dagster's record of a failure stays, unless the run created its store.
     """
     before, champion, backup = _own_paths(home), home.pointer("champion"), home.root / ".undo"
-    changing = [path for path in before if path.name == POINTER or path in (home.settings_file, home.warehouse)]
+    changing = [
+        path for path in before if path.name in (POINTER, ledger.FILE) or path in (home.settings_file, home.warehouse)
+    ]
     storage.remove(backup)
     try:
         backup.mkdir()
@@ -41,5 +44,6 @@ def undone_on_failure(home: Home, added: list[Path]) -> Iterator[None]:
 
 def _own_paths(home: Home) -> set[Path]:
     """What a run may create."""
-    paths = [*home.parts, *home.artifacts.rglob("*"), *home.raw.rglob("*/"), *home.raw.glob("*/.loaded/*")]
+    in_raw = [*home.raw.rglob("*/"), *home.raw.glob("*/.loaded/*"), *home.raw.glob(f"*/{ledger.FILE}")]
+    paths = [*home.parts, *home.artifacts.rglob("*"), *in_raw]
     return {path for path in paths if path.exists()}
