@@ -12,7 +12,7 @@ from recsys_assets.ingest.names import IDS
 from recsys_assets.ingest.sql import one_value
 from recsys_assets.settings.input import Kind
 
-BEFORE = "temp.listing_before"
+BEFORE = "listing_before"
 """The table as it was before the batch that is being loaded."""
 TABLES: dict[Kind, str] = {"items": "listed_items", "users": "users"}
 
@@ -29,7 +29,7 @@ def clear(db: DuckDBPyConnection, kind: Kind) -> None:
 
 
 def remember_table(db: DuckDBPyConnection, kind: Kind) -> None:
-    db.execute(f"create or replace table {BEFORE} as from {TABLES[kind]}")
+    db.execute(f"create or replace temp table {BEFORE} as from {TABLES[kind]}")
 
 
 def forget_table(db: DuckDBPyConnection) -> None:
@@ -39,7 +39,7 @@ def forget_table(db: DuckDBPyConnection) -> None:
 def record(db: DuckDBPyConnection, kind: Kind, log_end: datetime | None) -> None:
     """Call it after adding a batch, and before the ledger records it."""
     (key,) = IDS[kind]
-    earlier = "batches join batch_times using (kind, number) where kind = ?"
+    earlier = "batches where kind = ?"
     number = one_value(db, f"select coalesce(max(number), 0) + 1 from {earlier}", kind)
     since = one_value(db, f"select max(log_end) from {earlier} and log_end < ?", kind, log_end)
     db.execute(

@@ -9,6 +9,7 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.ingest import ledger, warehouse
 from recsys_assets.ingest.ledger import Batch, copy_of
 from recsys_assets.ingest.raw import raw_files
+from recsys_assets.ingest.sql import one_value
 from recsys_assets.settings.input import Kind
 
 QUARANTINED, DROPPED, RELEASED, LOADED = "quarantined", "dropped", "released", "loaded"
@@ -20,15 +21,15 @@ _WAS_LOADED = "It was in the tables."
 
 
 def held(db: DuckDBPyConnection, raw: Path, kind: Kind, *states: str) -> list[Batch]:
-    query = "select batch, file from held_batches where kind = ? and state in ? order by batch"
-    return [
-        Batch(digest, name, copy_of(raw, kind, digest)) for digest, name in db.execute(query, [kind, states]).fetchall()
-    ]
+    entries = [entry for entry in ledger.in_warehouse(db, kind).held if entry.state in states]
+    return [Batch(entry.batch, entry.file, copy_of(raw, kind, entry.batch), entry.settings) for entry in entries]
 
 
 def hold(db: DuckDBPyConnection, kind: str, digest: str, name: str, state: str, reason: str | None) -> None:
+    query = "select max(settings) from (from batches union all by name from held_batches) where kind = ? and batch = ?"
+    settings = one_value(db, query, kind, digest)
     let_in(db, kind, digest)
-    db.execute("insert into held_batches values (?, ?, ?, ?, ?)", [kind, digest, name, state, reason])
+    db.execute("insert into held_batches values (?, ?, ?, ?, ?, ?)", [kind, digest, name, state, reason, settings])
 
 
 def let_in(db: DuckDBPyConnection, kind: str, digest: str) -> None:

@@ -17,7 +17,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.raw import RawFile, digest_of, raw_files
 from recsys_assets.ingest.sources import partition_folders
-from recsys_assets.ingest.sql import one_value
+from recsys_assets.ingest.sql import literal, one_value
 from recsys_assets.ingest.staging import Counts
 from recsys_assets.settings.input import Kind
 from recsys_assets.storage import replacing, write_text
@@ -63,6 +63,8 @@ class HeldEntry(BaseModel):
     file: str
     state: str
     reason: str | None
+    settings: str | None = None
+    """What it was read with, if it was ever loaded."""
 
 
 class SeenEntry(BaseModel):
@@ -95,17 +97,18 @@ def stored(raw: Path, kind: Kind) -> Ledger | None:
 
 
 def in_warehouse(db: DuckDBPyConnection, kind: Kind) -> Ledger:
-    db.execute("create table if not exists batch_times (kind text, number integer, log_end timestamp)")
+    db.execute("alter table batches add column if not exists log_end timestamp")
+    db.execute("alter table held_batches add column if not exists settings text")
 
     def rows(table: str, order: str) -> list[dict[str, object]]:
-        found = db.execute(f"from {table} where kind = ? order by {order}", [kind])
+        found = db.sql(f"from {table} where kind = {literal(kind)} order by {order}")
         return list(found.to_arrow_table().to_pylist())
 
     state = one_value(db, "select settings from loads where kind = ?", kind)
     return Ledger.model_validate(
         {
             "settings": state[: state.rfind("}") + 1] if state else None,  # a fingerprint may follow the JSON
-            "loaded": rows("batches left join batch_times using (kind, number)", "number"),
+            "loaded": rows("batches", "number"),
             "held": rows("held_batches", "batch"),
             "seen": rows("seen_files", "path"),
         }
@@ -130,7 +133,7 @@ def restore(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
     if ledger is None or ledger == own:
         return
     if (ledger.settings, ledger.loaded) != (own.settings, own.loaded):
-        for table in ("loads", "batches", "batch_times"):
+        for table in ("loads", "batches"):
             db.execute(f"delete from {table} where kind = ?", [kind])
         db.execute("insert into loads values (?, ?, null, 0)", [kind, ledger.settings])
         for entry in ledger.loaded:
@@ -140,7 +143,7 @@ def restore(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
         db.execute(f"delete from {table} where kind = ?", [kind])
         if entries:
             rows = [[kind, *each.model_dump().values()] for each in entries]
-            db.executemany(f"insert into {table} values (?, ?, ?, ?, ?)", rows)
+            db.executemany(f"insert into {table} values ({', '.join('?' * len(rows[0]))})", rows)
 
 
 def mark_stale(db: DuckDBPyConnection, kind: Kind) -> None:
@@ -213,12 +216,11 @@ def record(
     db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: str, readings: list[Reading], counts: Counts
 ) -> None:
     number = one_value(db, "select coalesce(max(number), 0) + 1 from batches where kind = ?", kind)
+    understood = _READINGS.dump_json(readings).decode()
     db.execute(
-        "insert into batches values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [kind, number, batch.digest, batch.name, settings, _READINGS.dump_json(readings).decode(), *astuple(counts)],
+        "insert into batches values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [kind, number, batch.digest, batch.name, settings, understood, *astuple(counts), batch.log_end],
     )
-    db.execute("delete from batch_times where kind = ? and number = ?", [kind, number])
-    db.execute("insert into batch_times values (?, ?, ?)", [kind, number, batch.log_end])
 
 
 def all_readings(db: DuckDBPyConnection, kind: Kind) -> list[Reading]:

@@ -161,8 +161,8 @@ class _Load:
 
         if before and (has_new_settings or version is None or is_emptied):
             batches = ledger.loaded_batches(db, raw, kind) + batches
-            if self.outdated and all(batch.settings in self.outdated for batch in batches):  # so they are a mistake
-                raise RecsysError(str(next(iter(self.outdated.values()))))
+            if has_new_settings and self.outdated and all(batch.settings in self.outdated for batch in batches):
+                raise RecsysError(str(next(iter(self.outdated.values()))))  # they suit no file, so they are a mistake
             warehouse.clear(db, kind)
             attribute_changes.clear(db, kind)
         elif last_state == state and not batches:
@@ -180,7 +180,10 @@ class _Load:
                     f"{raw / kind}, or go on without it: `recsys run --drop {batch.digest}`."
                 )
             if batch.settings:
-                counts.append(self._read_again(batch, previous or wanted))
+                # One that was dropped has missed every change since.
+                counts.append(
+                    self._read_again(batch, batch.settings if batch.digest in released else previous or wanted)
+                )
             elif self.intake.screened and before and batch.digest not in released:
                 counts.append(self._read_screened(batch))
             else:
@@ -256,7 +259,7 @@ def _add(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettin
     add = add_events if kind == "events" else add_listing
     counts, readings = [], []
     if kind != "events":
-        if not batch.settings:
+        if batch.log_end is None:
             batch = replace(batch, log_end=one_value(db, "select max(timestamp) from events"))
         attribute_changes.remember_table(db, kind)
     for sheet in open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
