@@ -21,6 +21,7 @@ from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.operation.plan import RECLUSTER, RETRAIN
 from recsys_assets.operation.simulation import mixing_error, origins, provide_events
 from recsys_assets.operation.undo import undone_on_failure
+from recsys_assets.registry.location import outside_uri
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.input import Kind
 
@@ -75,6 +76,10 @@ def run(
         undoable = given or changes or drop or release or not place.pointer("champion")
         added: list[Path] = []
         with undone_on_failure(place, added) if undoable else nullcontext():
+            if outside_uri():  # a server that is down or taken is refused before any work
+                from recsys_assets.registry.models import Registry
+
+                Registry(place).check_names()
             if changes or not place.settings_file.exists():
                 storage.write_text(place.settings_file, settings_text)
             tags = {"command_start": now()} | {

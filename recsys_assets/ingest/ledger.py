@@ -118,7 +118,7 @@ def in_warehouse(db: DuckDBPyConnection, kind: Kind) -> Ledger:
 def save(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
     """Call it just before a commit. If that then fails, `restore` brings the warehouse up to the ledger."""
     ledger, before = in_warehouse(db, kind), stored(raw, kind)
-    if ledger != before and (before or ledger.loaded or ledger.held):
+    if ledger != before and (ledger.loaded or ledger.held or (before and ledger.settings)):
         ledger.write(raw, kind)
 
 
@@ -130,7 +130,8 @@ def restore(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
             f"{raw / kind / FILE} is damaged, and the warehouse's copy of it is gone. Restore it from a backup. Or "
             f"delete it, which loads the files now in {raw / kind} as new ones, also those that were dropped."
         )
-    if ledger is None or ledger == own:
+    # Which files were seen is no reason by itself: `forget` renames some, and the warehouse learns of that first.
+    if ledger is None or (ledger.settings, ledger.loaded, ledger.held) == (own.settings, own.loaded, own.held):
         return
     if (ledger.settings, ledger.loaded) != (own.settings, own.loaded):
         for table in ("loads", "batches"):
