@@ -16,45 +16,45 @@ NO_CODE = -1
 class Encoded(NamedTuple):
     """An item with no text has a zero vector, `NO_CODE`s, and no part in the losses."""
 
-    semantic: Tensor  # [items, width]
+    semantic: Tensor  # [items, dimension]
     codes: Tensor  # [items, books, K], nearest first
-    reconstruction: Tensor  # the share of the texts' variance that is lost
-    commitment: Tensor  # summed over books, and divided by the width to be on the same scale
+    reconstruction: Tensor  # the fraction of the texts' variance that is lost
+    commitment: Tensor  # summed over books, and divided by the dimension to be on the same scale
 
 
 class AutoEncoder(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, text_width: int, settings: CodebookSettings) -> None:
+    def __init__(self, text_dimension: int, settings: CodebookSettings) -> None:
         super().__init__()
         self.width = settings.books * settings.code_width
         self.beta = settings.beta
         parallel = settings.quantizer == "parallel"
-        self.latent_width = settings.code_width if parallel else self.width
+        self.latent_dimension = settings.code_width if parallel else self.width
         shared = parallel and settings.shared_latent
         self.copies = settings.books if shared else 1
         # Text models put all texts in a narrow cone. Standardised, losses mean the same for every model and catalogue.
-        self.register_buffer("centre", torch.zeros(text_width))
-        self.register_buffer("spread", torch.tensor([text_width**-0.5]))
-        self.encoder = _mlp(text_width, settings.hidden_width, self.width // self.copies)
-        self.projection = None if shared else nn.Linear(text_width, self.width, bias=False)
+        self.register_buffer("centre", torch.zeros(text_dimension))
+        self.register_buffer("spread", torch.tensor([text_dimension**-0.5]))
+        self.encoder = _mlp(text_dimension, settings.hidden_width, self.width // self.copies)
+        self.projection = None if shared else nn.Linear(text_dimension, self.width, bias=False)
         self.quantizer: Quantizer = QUANTIZERS[settings.quantizer](settings)
-        self.decoder = _mlp(self.width, settings.hidden_width, text_width)
+        self.decoder = _mlp(self.width, settings.hidden_width, text_dimension)
 
     @full_precision()
     def forward(self, text: Tensor) -> Encoded:
         present = text.any(1)
         standard, latent, quantized = self._encode(text)
         semantic = _straight_through(latent, quantized, present)
-        asked, matched = quantized.asked, quantized.matched
-        commitment = (asked - matched.detach()).square() + self.beta * (matched - asked.detach()).square()
-        share = present / present.sum().clamp(min=1)
+        inputs, outputs = quantized.inputs, quantized.outputs
+        commitment = (inputs - outputs.detach()).square() + self.beta * (outputs - inputs.detach()).square()
+        weights = present / present.sum().clamp(min=1)
         return Encoded(
             semantic,
             quantized.codes.masked_fill(~present[:, None, None], NO_CODE),
-            reconstruction=(self.decoder(semantic) - standard).square().mean(1) @ share,
-            commitment=commitment.sum((1, 2)) @ share / self.width,
+            reconstruction=(self.decoder(semantic) - standard).square().mean(1) @ weights,
+            commitment=commitment.sum((1, 2)) @ weights / self.width,
         )
 
     def semantic(self, text: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class AutoEncoder(nn.Module):
 
     @torch.no_grad()
     def quantize(self, text: Tensor) -> Quantized:
-        """What each book was asked and what it answered, for items that have text."""
+        """Each codebook's input and chosen codes, for items that have text."""
         return self._encode(text)[2]
 
     def standardise(self, text: Tensor) -> Tensor:
@@ -72,10 +72,10 @@ class AutoEncoder(nn.Module):
     @full_precision()  # in half precision, training would choose other codes than serving does
     def _encode(self, text: Tensor) -> tuple[Tensor, Tensor, Quantized]:
         standard = self.standardise(text)
-        # At unit length, a step on the weights moves the latent as far whatever the text model's width.
+        # At unit length, a step on the weights moves the latent as far whatever the text model's dimension.
         unit = standard * text.shape[1] ** -0.5
         latent = self.encoder(unit) if self.projection is None else self.encoder(unit) + self.projection(unit)
-        latent = functional.layer_norm(latent.unflatten(1, (-1, self.latent_width)), [self.latent_width])
+        latent = functional.layer_norm(latent.unflatten(1, (-1, self.latent_dimension)), [self.latent_dimension])
         latent = latent.flatten(1).repeat(1, self.copies)
         return standard, latent, self.quantizer(latent)
 

@@ -1,19 +1,19 @@
-"""Text vectors on their main directions."""
+"""Text vectors reduced by PCA."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-_TEXT_WIDTH = 128
+_COMPONENTS = 128
 _TEXTS_FOR_BASIS = 20_000
 
 
 @dataclass(frozen=True)
 class TextBasis:
-    """The texts' main directions. Without what all texts share, cosines tell more, and cost less."""
+    """The texts' principal components. Centred and reduced, cosines tell texts apart better, and cost less."""
 
     mean: np.ndarray
-    axes: np.ndarray  # [text width, fewer]
+    axes: np.ndarray  # [text dimension, components]
 
     @classmethod
     def of(cls, text: np.ndarray) -> "TextBasis":
@@ -21,9 +21,9 @@ class TextBasis:
         sample = sample[sample.any(axis=1)]
         mean = sample.sum(axis=0) / max(len(sample), 1)
         variances, axes = np.linalg.eigh((sample - mean).T @ (sample - mean))
-        # Half-way to white, so that a few broad topics don't drown the rest.
+        # Half whitened, so that a few broad topics don't drown the rest.
         axes = axes / (variances.clip(0) + 1e-3 * variances.max() + 1e-9) ** 0.25
-        return cls(mean, np.ascontiguousarray(axes[:, ::-1][:, :_TEXT_WIDTH], np.float32))
+        return cls(mean, np.ascontiguousarray(axes[:, ::-1][:, :_COMPONENTS], np.float32))
 
     def project(self, text: np.ndarray) -> np.ndarray:
         projected = (text @ self.axes - self.mean @ self.axes) * text.any(axis=1, keepdims=True)

@@ -26,14 +26,14 @@ class Health:
     distinct_texts: int
     """Among the items measured: all of them, or a sample of a large catalogue."""
     usage: float
-    """The share of codes that some item takes."""
+    """The fraction of codes that some item takes."""
     dead_codes: int
     perplexity: list[float]
     """For each book, how many evenly used codes its use amounts to."""
     overlap: float
     """The largest adjusted mutual information between two books: 0 if independent, 1 if one copies the other."""
     explained: float
-    """The share of the texts' variance that the decoder gets back."""
+    """The fraction of the texts' variance that the decoder gets back."""
     problems: list[str]
 
     @property
@@ -63,7 +63,7 @@ def _code_table(network: AutoEncoder, texts: ItemTexts, rows: np.ndarray) -> pa.
     codes = quantized.codes.sort().values  # a sum has no order, so equal vectors get equal ids
     items, books, top_k = codes.shape
     book = torch.arange(books)[:, None].expand_as(codes)
-    closeness = functional.cosine_similarity(quantized.asked[:, :, None], network.quantizer.books[book, codes], dim=3)
+    closeness = functional.cosine_similarity(quantized.inputs[:, :, None], network.quantizer.books[book, codes], dim=3)
     fields = {"book": book.int(), "code": codes.int(), "closeness": closeness}
     entries = pa.StructArray.from_arrays([field.flatten().numpy(force=True) for field in fields.values()], list(fields))
     by_book = pc.binary_join(_lists(entries.field("code").cast(pa.string()), items * books, top_k), "+")
@@ -93,14 +93,16 @@ def health(network: AutoEncoder, texts: ItemTexts) -> Health:
     by_book, size = encoded.codes.transpose(0, 1).numpy(force=True), network.quantizer.books.shape[1]
     uses = [np.bincount(codes.ravel(), minlength=size) for codes in by_book]
     dead = sum(int((counts == 0).sum()) for counts in uses)
-    dead_share = dead / max(1, len(uses) * size)
+    dead_fraction = dead / max(1, len(uses) * size)
     perplexity = [float(np.exp(stats.entropy(counts))) for counts in uses]
     pairs = itertools.combinations(by_book[:, :, 0], 2)
     overlap = max((float(adjusted_mutual_info_score(*pair)) for pair in pairs), default=0.0)
-    faults = {
-        f"{dead} of {len(uses) * size} codes are never used": dead_share > _MOST_DEAD,
+    checks = {
+        f"{dead} of {len(uses) * size} codes are never used": dead_fraction > _MOST_DEAD,
         "a book leans on a few of its codes": min(perplexity, default=size) < _LEAST_PERPLEXITY * size,
         f"two books say much the same (overlap {overlap:.2f})": overlap > _MOST_OVERLAP,
     }
-    problems = [fault for fault, found in faults.items() if found and len(sample) >= _TEXTS_PER_CODE * size]
-    return Health(len(sample), 1 - dead_share, dead, perplexity, overlap, 1 - encoded.reconstruction.item(), problems)
+    problems = [fault for fault, found in checks.items() if found and len(sample) >= _TEXTS_PER_CODE * size]
+    return Health(
+        len(sample), 1 - dead_fraction, dead, perplexity, overlap, 1 - encoded.reconstruction.item(), problems
+    )

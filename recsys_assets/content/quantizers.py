@@ -1,4 +1,4 @@
-"""Interchangeable ways to turn a latent, [items, books * code_width], into codes and a vector of the same width."""
+"""Interchangeable ways to turn a latent, [items, books * code_width], into codes and a vector of the same size."""
 
 from typing import NamedTuple
 
@@ -10,22 +10,22 @@ from recsys_assets.settings.codebook import CodebookSettings
 
 
 class Quantized(NamedTuple):
-    vector: Tensor  # [items, width]; its gradient goes to the codes
+    vector: Tensor  # [items, dimension]; its gradient goes to the codes
     codes: Tensor  # [items, books, K], nearest first
-    asked: Tensor  # [items, books, code's width]: what each book had to match
-    matched: Tensor  # [items, books, code's width]: the sum of its chosen codes
+    inputs: Tensor  # [items, books, code dimension]: what each book quantizes
+    outputs: Tensor  # [items, books, code dimension]: the sum of its chosen codes
 
 
 class Quantizer(nn.Module):
-    def __init__(self, settings: CodebookSettings, books: int, code_width: int) -> None:
+    def __init__(self, settings: CodebookSettings, books: int, dimension: int) -> None:
         super().__init__()
         self.top_k = settings.top_k
-        self.books = nn.Parameter(torch.randn(books, settings.codes, code_width) / settings.top_k)
+        self.books = nn.Parameter(torch.randn(books, settings.codes, dimension) / settings.top_k)
 
-    def match(self, asked: Tensor, books: Tensor) -> tuple[Tensor, Tensor]:
+    def match(self, inputs: Tensor, books: Tensor) -> tuple[Tensor, Tensor]:
         """Pick the K nearest codes of each book and sum them (PCR-CA, section 3.2)."""
         with torch.no_grad():  # squared distances, less the latent's own norm, which changes no order
-            distances = books.square().sum(-1) - 2 * torch.einsum("nbw,bcw->nbc", asked, books)
+            distances = books.square().sum(-1) - 2 * torch.einsum("nbw,bcw->nbc", inputs, books)
             codes = distances.topk(self.top_k, largest=False).indices
         # A product's gradient is repeatable on any number of threads; that of indexing is not.
         chosen = functional.one_hot(codes, books.shape[1]).sum(2).to(books.dtype)  # [items, books, codes]
@@ -39,9 +39,9 @@ class Parallel(Quantizer):
         super().__init__(settings, settings.books, settings.code_width)
 
     def forward(self, latent: Tensor) -> Quantized:
-        asked = latent.unflatten(1, (len(self.books), -1))
-        codes, matched = self.match(asked, self.books)
-        return Quantized(matched.flatten(1), codes, asked, matched)
+        inputs = latent.unflatten(1, (len(self.books), -1))
+        codes, outputs = self.match(inputs, self.books)
+        return Quantized(outputs.flatten(1), codes, inputs, outputs)
 
 
 class Residual(Quantizer):
@@ -51,13 +51,13 @@ class Residual(Quantizer):
         super().__init__(settings, settings.books, settings.books * settings.code_width)
 
     def forward(self, latent: Tensor) -> Quantized:
-        left, stages = latent[:, None], []
+        residual, stages = latent[:, None], []
         for book in self.books.split(1):
-            codes, matched = self.match(left, book)
-            stages.append((codes, left, matched))
-            left = left - matched.detach()
-        codes, asked, matched = (torch.cat(parts, 1) for parts in zip(*stages, strict=True))
-        return Quantized(matched.sum(1), codes, asked, matched)
+            codes, outputs = self.match(residual, book)
+            stages.append((codes, residual, outputs))
+            residual = residual - outputs.detach()
+        codes, inputs, outputs = (torch.cat(parts, 1) for parts in zip(*stages, strict=True))
+        return Quantized(outputs.sum(1), codes, inputs, outputs)
 
 
 class Unquantized(Quantizer):

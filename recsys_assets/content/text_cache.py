@@ -41,14 +41,14 @@ class TextCache:
 
     def add(self, table: pa.Table) -> None:
         with storage.replacing(self.folder / f"{digest(''.join(table['key'].to_pylist()))}.parquet") as draft:
-            pq.write_table(table, draft, use_dictionary=False)
+            pq.write_table(table, draft, use_dictionary=False, write_page_checksum=True)
 
     def files(self) -> Iterator[tuple[Path, list[str], np.ndarray]]:
         """Each file with its keys and vectors. A damaged file is removed, so that its texts are embedded again."""
         for path in sorted(self.folder.glob("[!.]*.parquet")):
             content = pa.BufferReader(path.read_bytes())  # so that a failure to open it isn't taken for damage
             try:
-                table = pq.ParquetFile(content).read(["key", "vector"])
+                table = pq.ParquetFile(content, page_checksum_verification=True).read(["key", "vector"])
             except (pa.ArrowInvalid, OSError):
                 path.unlink()
                 continue

@@ -1,6 +1,7 @@
 """What the items' texts say: embeddings, the codebook and semantic ids."""
 
 from dataclasses import asdict
+from functools import partial
 
 import dagster as dg
 
@@ -9,6 +10,7 @@ from recsys_assets.content.codebook import Codebook, pretrain
 from recsys_assets.content.text import ItemTexts, embed_items, encoder_id
 from recsys_assets.defs.metadata import preview, training
 from recsys_assets.defs.project import Project, Warehouse
+from recsys_assets.defs.tracking import tracked_fit
 from recsys_assets.defs.versions import unless_current
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.ranking.model import PcrCaModel
@@ -41,7 +43,8 @@ def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[It
 def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> dg.Output[Codebook]:
     """The parallel codebook auto-encoder, pre-trained evenly over the items. Only a ranker that starts from scratch
     reads its weights, so new items wait for the next full retrain."""
-    codebook = pretrain(item_text_embeddings, project.settings.codebook, project.settings.seed)
+    fit = partial(pretrain, item_text_embeddings, project.settings.codebook, project.settings.seed)
+    codebook = tracked_fit(project, fit, section="codebook", dataset="item_text_embeddings")
     return dg.Output(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
 
 

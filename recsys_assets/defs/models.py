@@ -29,7 +29,6 @@ from recsys_assets.distributed.workers import Workers
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
-from recsys_assets.operation.continuity import with_known_ids
 from recsys_assets.operation.plan import PLAN
 from recsys_assets.ranking.model import PcrCaModel
 from recsys_assets.recommender.combiner import fit_ranker
@@ -122,17 +121,16 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     def interest_clusters(
         dataset: Dataset, co_engagement_graph: ItemGraph, item_text_embeddings: ItemTexts, project: Project
     ) -> dg.Output[Clusters]:
-        """Items grouped into named interests by Louvain. They keep their ids and names from run to run."""
+        """Items grouped into named interests by Louvain. They keep their ids from run to run."""
         settings, catalogue, graph = project.settings, dataset.log.catalogue, co_engagement_graph
         home, text, past = project.home, item_text_embeddings.on(graph.items), f"{BACKTEST}/interest_clusters"
         start = home.load(Clusters, past) if live else last_clusters(project, Clusters, CLUSTERS)
         if start and home.require(past).facts["trained_through"] > dataset.log.end:  # it has seen today's test stretch
             start = None
-        clusters = cluster_items(
-            graph, text, catalogue.titles, catalogue.categories, settings.clusters, settings.seed, start
-        )
         earlier = [last for name in ("interest_clusters", past) if (last := home.last(Clusters, name))]
-        clusters = with_known_ids(clusters, start, earlier)
+        clusters = cluster_items(
+            graph, text, catalogue.titles, catalogue.categories, settings.clusters, settings.seed, start, earlier
+        )
         now = {"engagements": len(dataset.training.histories.values), "modularity": clusters.modularity}
         fresh = {
             f"{key}_when_fresh": home.require(past).facts[f"{key}_when_fresh"] if start else now[key] for key in now

@@ -1,7 +1,7 @@
 """Items grouped into interests: the communities of the co-engagement graph."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +14,7 @@ from recsys_assets.dataset.vocabulary import Vocabulary, take_known
 from recsys_assets.errors import RecsysError
 from recsys_assets.interests.graph import ItemGraph
 from recsys_assets.interests.libraries import cdlib_labels, to_networkx
-from recsys_assets.interests.lineage import forebears, overlaps
+from recsys_assets.interests.lineage import align_labels, assign_ids
 from recsys_assets.interests.louvain import NONE, dense, louvain, modularity
 from recsys_assets.interests.names import name_interests
 from recsys_assets.interests.placement import group_by_text, nearest_cluster, place_rest
@@ -27,7 +27,7 @@ _LEAST_AVERAGE_SIZE = 8
 _RESOLUTION_PER_CLUSTER = 0.06  # high enough that communities end by themselves, and seldom at the cap
 _RATIO_TOLERANCE = 0.05
 _RATIO_TRIES = 20
-_BROADER = 4  # each level of the hierarchy divides the resolution by this
+_RESOLUTION_STEP = 4  # each level of the hierarchy divides the resolution by this
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Clusters:
     items: Vocabulary
     labels: np.ndarray  # int32 [items], from 0 to len(self) - 1
     ids: np.ndarray  # int64 [clusters]
-    """A label is a row number of today's; an id stays with an interest for its life."""
+    """A label is only a row number in this clustering; an id stays with an interest for its life."""
     names: list[str]
     modularity: float
     """At resolution 1, on the edges that were clustered."""
@@ -64,43 +64,47 @@ def cluster_items(
     settings: ClusterSettings,
     seed: int,
     start: Clusters | None = None,
+    earlier: Sequence[Clusters] = (),
 ) -> Clusters:
-    """Give every item an interest. Those that continue one of `start` keep its id and name."""
+    """Give every item an interest, with a warm start from `start` if there is one.
+
+    An interest that matches one of `start`, or else one of `earlier`, keeps its id, and its name while that is true.
+    So ids survive a clustering from scratch, and the live and backtest branches never use one id for two interests.
+    """
     count = len(graph.items)
     if not count:
         raise RecsysError("There are no items to group into interests. Load some events first.")
     links = cluster_links(graph, settings)
-    size = 1 / settings.ratio if settings.ratio else max(_LEAST_AVERAGE_SIZE, math.sqrt(count) / 4)
+    target_size = 1 / settings.ratio if settings.ratio else max(_LEAST_AVERAGE_SIZE, math.sqrt(count) / 4)
     capped = settings.size_cap and not settings.algorithm.startswith(CDLIB)
-    cap = math.ceil(settings.size_cap * size) if capped else count
-    homes = np.full(count, NONE, np.int32) if start is None else start.on(graph.items)
-    old_ids, old_names = ([], []) if start is None else (start.ids.tolist(), start.names)
+    cap = math.ceil(settings.size_cap * target_size) if capped else count
+    previous = np.full(count, NONE, np.int32) if start is None else start.on(graph.items)
 
     linked = np.flatnonzero(np.diff(links.indptr))
-    detect = _detector(links if len(linked) == count else links[linked][:, linked], homes[linked], cap, settings, seed)
-    resolution = settings.resolution or max(1.0, _RESOLUTION_PER_CLUSTER * len(linked) / size)
+    subgraph = links if len(linked) == count else links[linked][:, linked]
+    detect = _detector(subgraph, previous[linked], cap, settings, seed)
+    resolution = settings.resolution or max(1.0, _RESOLUTION_PER_CLUSTER * len(linked) / target_size)
     labels = np.full(count, NONE, np.int32)
     if len(linked) and settings.ratio:
         guess = resolution if start is None else start.resolution
-        resolution, labels[linked] = _search(detect, guess, max(1, round(len(linked) / size)))
+        resolution, labels[linked] = _search_resolution(detect, guess, max(1, round(len(linked) / target_size)))
     elif len(linked):
         labels[linked] = detect(resolution)
 
-    # From here a label below len(old_ids) means that interest of `start`.
-    labels, homes = _continue(labels, homes, len(old_ids), settings.min_size)
-    place_rest(labels, homes, links, text, settings.min_size, cap)
-    groups = group_by_text(text, np.flatnonzero(labels == NONE), min(cap, math.ceil(1.5 * size)))
-    for label, rows in enumerate(groups, max(labels.max() + 1, len(old_ids))):
+    labels, previous = align_labels(labels, previous, settings.min_size)
+    place_rest(labels, previous, links, text, settings.min_size, cap)
+    groups = group_by_text(text, np.flatnonzero(labels == NONE), min(cap, math.ceil(1.5 * target_size)))
+    for label, rows in enumerate(groups, labels.max() + 1):
         labels[rows] = label
+    labels = dense(labels)
 
-    used, labels = np.unique(labels).tolist(), dense(labels)
-    kept = [label for label in used if label < len(old_ids)]
-    born, first_id = len(used) - len(kept), 0 if start is None else start.next_id
-    ids = np.array([*(old_ids[label] for label in kept), *range(first_id, first_id + born)], np.int64)
-    known_names = [*(old_names[label] for label in kept), *[None] * born]
-    names = name_interests(labels, links.sum(axis=1), graph.items.ids, titles, categories, known_names)
+    history = list(earlier) if start is None else [start, *earlier]
+    ids, next_id = assign_ids(graph.items, labels, history)
+    names_by_id = [dict(zip(clusters.ids.tolist(), clusters.names, strict=True)) for clusters in history]
+    previous_names = [[known[key] for known in names_by_id if key in known] for key in ids.tolist()]
+    names = name_interests(labels, links.sum(axis=1), graph.items.ids, titles, categories, previous_names)
     hierarchy = _hierarchy(links, labels, resolution, seed)
-    return Clusters(graph.items, labels, ids, names, modularity(links, labels), resolution, hierarchy, first_id + born)
+    return Clusters(graph.items, labels, ids, names, modularity(links, labels), resolution, hierarchy, next_id)
 
 
 def cluster_links(graph: ItemGraph, settings: ClusterSettings) -> sparse.csr_array:
@@ -112,14 +116,14 @@ def cluster_links(graph: ItemGraph, settings: ClusterSettings) -> sparse.csr_arr
 
 
 def _detector(
-    links: sparse.csr_array, homes: np.ndarray, cap: int, settings: ClusterSettings, seed: int
+    links: sparse.csr_array, previous: np.ndarray, cap: int, settings: ClusterSettings, seed: int
 ) -> Callable[[float], np.ndarray]:
     """From a resolution to labels, with `NONE` for the members of communities that are too small."""
     find: Callable[[float], np.ndarray]
     if settings.algorithm.startswith(CDLIB):
         find = partial(cdlib_labels, settings, to_networkx(links), seed=seed)
     else:
-        find = partial(louvain, links, max_size=cap, start=homes, inertia=settings.inertia, seed=seed)
+        find = partial(louvain, links, max_size=cap, start=previous, inertia=settings.inertia, seed=seed)
 
     def detect(resolution: float) -> np.ndarray:
         labels = find(resolution)
@@ -128,7 +132,9 @@ def _detector(
     return detect
 
 
-def _search(detect: Callable[[float], np.ndarray], resolution: float, wanted: int) -> tuple[float, np.ndarray]:
+def _search_resolution(
+    detect: Callable[[float], np.ndarray], resolution: float, wanted: int
+) -> tuple[float, np.ndarray]:
     """Bisect for the resolution that gives `wanted` clusters, or comes closest."""
     low, high, best = 0.0, math.inf, (math.inf, resolution, np.empty(0))
     for _ in range(_RATIO_TRIES):
@@ -148,24 +154,11 @@ def _search(detect: Callable[[float], np.ndarray], resolution: float, wanted: in
     return best[1:]
 
 
-def _continue(labels: np.ndarray, homes: np.ndarray, old_count: int, min_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give each community its forebear's label or a fresh one, and forget the homes that were broken up."""
-    count = labels.max() + 1
-    found = forebears(overlaps(homes, labels, (old_count, count)))
-    renamed = np.where(found == NONE, old_count + np.arange(count), found).astype(np.int32)
-    # An interest made mostly of items without edges is in no community, and lives on all the same.
-    known = homes != NONE
-    outside = np.bincount(homes[known & (labels == NONE)], minlength=old_count)
-    alive = (outside >= min_size) & (2 * outside > np.bincount(homes[known], minlength=old_count))
-    alive[found[found != NONE]] = True
-    return take_known(renamed, labels, NONE), np.where(take_known(alive, homes), homes, NONE)
-
-
 def _hierarchy(links: sparse.csr_array, labels: np.ndarray, resolution: float, seed: int) -> np.ndarray:
     """Cluster the clusters, at ever lower resolutions down to plain modularity's."""
     levels = [np.arange(labels.max() + 1, dtype=np.int32)]
     while len(levels) == 1 or resolution > 1:
-        resolution = max(1.0, resolution / _BROADER)
+        resolution = max(1.0, resolution / _RESOLUTION_STEP)
         members = membership(labels, labels.max() + 1)
         links = (members.T.tocsr() @ links @ members).tocsr()
         labels = louvain(links, resolution, seed=seed)

@@ -16,10 +16,12 @@ def strongest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
 def normalised(matrix: sparse.csr_array) -> sparse.csr_array:
     """float32 rows that sum to 1; an empty row stays empty."""
     totals = matrix.sum(axis=1).astype(np.float32)
-    shares = np.repeat(np.where(totals > 0, totals, 1), np.diff(matrix.indptr))
-    np.divide(matrix.data, shares, out=shares)
+    fractions = np.repeat(np.where(totals > 0, totals, 1), np.diff(matrix.indptr))
+    np.divide(matrix.data, fractions, out=fractions)
     # Unsorted indices can't be shared: scipy may sort them in place, under the other matrix's data.
-    return sparse.csr_array((shares, matrix.indices, matrix.indptr), matrix.shape, copy=not matrix.has_canonical_format)
+    return sparse.csr_array(
+        (fractions, matrix.indices, matrix.indptr), matrix.shape, copy=not matrix.has_canonical_format
+    )
 
 
 def membership(labels: np.ndarray, count: int) -> sparse.csr_array:

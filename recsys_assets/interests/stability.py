@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from recsys_assets.interests.clusters import Clusters
-from recsys_assets.interests.lineage import forebears, overlaps
+from recsys_assets.interests.lineage import contingency_table, match_clusters
 from recsys_assets.interests.louvain import NONE
 
 
@@ -24,14 +24,14 @@ class Stability:
     deaths: int
     """Vanished interests, other than those merged."""
     largest_share: float
-    """The share of all items that the largest interest now holds."""
+    """The fraction of all items that the largest interest now holds."""
 
 
 def compare(before: Clusters, after: Clusters) -> Stability:
     """Goes by the items alone, so neither clustering need have started from the other."""
-    table = overlaps(before.on(after.items), after.labels, (len(before), len(after)))
-    found = forebears(table)
-    new, vanished = found == NONE, ~np.isin(np.arange(len(before)), found)
+    table = contingency_table(before.on(after.items), after.labels, (len(before), len(after)))
+    matches = match_clusters(table)
+    new, vanished = matches == NONE, ~np.isin(np.arange(len(before)), matches)
     splits = np.count_nonzero(new[table.col] & (2 * table.data > after.sizes[table.col]))
     merges = np.count_nonzero(vanished[table.row] & (2 * table.data > before.sizes[table.row]))
     return Stability(
@@ -50,6 +50,6 @@ def _adjusted_rand_index(table: sparse.coo_array) -> float:
         return float((sizes * (sizes - 1) / 2).sum())
 
     before, after = (pairs(np.bincount(side, table.data)) for side in (table.row, table.col))
-    chance = before * after / (pairs(table.data.sum()) or 1)
+    expected = before * after / (pairs(table.data.sum()) or 1)
     best = (before + after) / 2
-    return (pairs(table.data) - chance) / (best - chance) if best != chance else 1.0
+    return (pairs(table.data) - expected) / (best - expected) if best != expected else 1.0

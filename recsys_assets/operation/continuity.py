@@ -1,40 +1,13 @@
-"""Keeping interests recognisable from day to day."""
+"""How the interests changed since the last run, and whether they collapsed."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
 from recsys_assets.interests.clusters import Clusters
-from recsys_assets.interests.lineage import forebears, overlaps
-from recsys_assets.interests.louvain import NONE
 from recsys_assets.interests.stability import Stability, compare
-
-
-def with_known_ids(clusters: Clusters, start: Clusters | None, earlier: Sequence[Clusters]) -> Clusters:
-    """Give each interest that `start` lacks the id and name that an `earlier` clustering has for it, or a new id.
-
-    Live and backtest interests are separate branches. Without this they would give one id to different interests.
-    """
-    kept = clusters.ids < (start.next_id if start else 0)
-    ids, names = np.where(kept, clusters.ids, NONE), list(clusters.names)
-    for other in earlier:
-        found = forebears(overlaps(other.on(clusters.items), clusters.labels, (len(other), len(clusters))))
-        for label in np.flatnonzero((ids == NONE) & (found != NONE)):
-            if other.ids[found[label]] not in ids:
-                ids[label], names[label] = other.ids[found[label]], other.names[found[label]]
-    born, first_id = np.flatnonzero(ids == NONE), max((other.next_id for other in earlier), default=0)
-    taken: set[str] = set()
-    for label in np.argsort(ids == NONE, kind="stable"):  # a newcomer gives way if its name is in use
-        plain, copy = names[label], 1
-        while names[label] in taken:
-            copy += 1
-            names[label] = f"{plain} ({copy})"
-        taken.add(names[label])
-    ids[born] = first_id + np.arange(len(born))
-    return replace(clusters, ids=ids, names=names, next_id=first_id + len(born))
 
 
 @dataclass(frozen=True)
@@ -42,7 +15,7 @@ class ClusterChange:
     stability: Stability
     interests: int
     retained: float
-    """The effective number of interests, as a share of the reference's."""
+    """The effective number of interests, as a fraction of the reference's."""
     collapsed: bool
     reference: Clusters
     """What the next run is compared with. A collapse never becomes it, or a second try would pass."""

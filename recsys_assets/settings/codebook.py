@@ -11,21 +11,22 @@ class CodebookSettings(Schedule):
     """The parallel codebook auto-encoder (PC-AE) and its pre-training."""
 
     quantizer: Literal["parallel", "residual", "none"] = "parallel"
-    """`parallel` books each code the text, `residual` ones code what earlier books left, `none` keeps raw content."""
+    """`parallel` codebooks each quantize the text, and `residual` ones each quantize what the earlier ones left.
+    `none` keeps the encoder's output as it is."""
     books: int = Field(4, ge=1)
     """Codebooks."""
     codes: int = Field(32, ge=2)
     """Codes in each book."""
     code_width: int = Field(16, ge=2)
-    """Numbers in a code. The semantic vector is `books` times as wide."""
+    """A code's dimension. The semantic vector's is `books` times this."""
     top_k: int = Field(2, ge=1)
     """How many of a book's nearest codes an item takes; they are summed."""
     shared_latent: bool = False
     """Parallel books all quantize one latent, as in the paper, instead of a projection of their own."""
     hidden_width: int = Field(128, ge=1)
-    """The hidden layer of the encoder and of the decoder."""
+    """The size of the encoder's and the decoder's hidden layer."""
     beta: float = Field(0.25, ge=0)
-    """The pull of codes towards latents, relative to that of latents towards codes."""
+    """The weight of the loss that moves codes towards latents, relative to the one that moves latents towards codes."""
     commitment_weight: float = Field(0.25, ge=0)
     """The commitment loss's weight beside reconstruction, in pre-training."""
     epochs: int = Field(30, ge=1)

@@ -27,7 +27,7 @@ class ClusterSettings(Section):
     min_size: int = Field(3, ge=1)
     """A smaller community is dissolved, and its items join the interests nearest to them."""
     inertia: float = Field(0.02, ge=0)
-    """An item leaves yesterday's interest only for a gain above this share of its edges' weight."""
+    """An item leaves its previous interest only for a gain above this fraction of its edges' weight."""
 
     @field_validator("algorithm")
     @classmethod
@@ -59,8 +59,8 @@ class InterestSettings(Section):
     per_item: int = Field(8, ge=1)
     """Each item keeps this many of its strongest interests."""
     restart: float = Field(0.4, ge=0.01, le=1)
-    """The chance at each step that the walk returns to the history. Lower reaches further, and takes longer."""
+    """The probability at each step that the walk returns to the history. Lower reaches further, and takes longer."""
     debias: float = Field(0.5, ge=0, le=1)
     """An interest's PageRank is divided by everyone's to this power; 0 leaves popular interests their advantage."""
     tolerance: float = Field(0.05, gt=0, lt=1)
-    """Stop when no more than this share of the walks is still going."""
+    """Stop when no more than this fraction of the walks is still going."""

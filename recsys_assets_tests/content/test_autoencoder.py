@@ -56,15 +56,15 @@ def test_residual_books_each_code_what_is_left():
 
 
 def test_the_papers_books_all_see_one_latent():
-    asked = AutoEncoder(24, CodebookSettings(shared_latent=True)).quantize(texts(5)).asked
-    assert asked.shape == (5, 4, 16)
-    assert (asked == asked[:, :1]).all()
+    inputs = AutoEncoder(24, CodebookSettings(shared_latent=True)).quantize(texts(5)).inputs
+    assert inputs.shape == (5, 4, 16)
+    assert (inputs == inputs[:, :1]).all()
 
 
 def test_commitment_pulls_latents_fully_and_codes_by_beta():
     network, text = AutoEncoder(24, CodebookSettings(beta=0.5)), texts(1)
     commitment, quantized = network(text).commitment, network.quantize(text)
-    gap = (quantized.matched - quantized.asked)[0]
+    gap = (quantized.outputs - quantized.inputs)[0]
     torch.testing.assert_close(commitment, 1.5 * gap.square().sum() / 64)
     commitment.backward()
     expected = torch.zeros_like(network.quantizer.books)

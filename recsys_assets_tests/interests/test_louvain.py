@@ -5,7 +5,8 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 from recsys_assets.interests.libraries import load_cdlib, to_networkx
-from recsys_assets.interests.louvain import NONE, dense, louvain, modularity
+from recsys_assets.interests.louvain import NONE, _aggregate, _level_of, _move_nodes, dense, louvain, modularity
+from recsys_assets_tests.interests import plain
 from recsys_assets_tests.interests.planted import blocks, planted_links
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `randomize` parameter")  # cdlib repeats only with it
@@ -28,6 +29,27 @@ def test_modularity_is_networkx_s(resolution):
     labels = louvain(MURKY)
     expected = networkx.community.modularity(to_networkx(MURKY), communities(labels), resolution=resolution)
     assert modularity(MURKY, labels, resolution) == pytest.approx(expected)
+    assert plain.modularity(MURKY.toarray(), labels, resolution) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(("resolution", "cap", "inertia"), [(1, 40, 0), (3, 40, 0), (1, 6, 0), (1, 40, 0.1)])
+def test_nodes_move_as_in_the_plain_version(resolution, cap, inertia):
+    links, rng = planted_links(blocks(4, 10), inside=0.5, outside=0.1), np.random.default_rng(0)
+    order, start = rng.permutation(40).astype(np.int32), rng.permutation(blocks(8, 5)).astype(np.int32)
+    previous = start if inertia else np.full(40, NONE, np.int32)
+    expected = plain.move_nodes(links.toarray().astype(float), start, order, resolution, cap, previous, inertia)
+    labels, level = start.copy(), _level_of(links, previous, inertia)
+    _move_nodes(level, labels, order, resolution / level.degrees.sum(), cap, 80, labels[:0])
+    assert adjusted_rand_score(expected, labels) == 1 > adjusted_rand_score(start, labels)
+
+
+def test_communities_are_aggregated_as_in_the_plain_version():
+    labels, order = louvain(MURKY), np.arange(MURKY.shape[0], dtype=np.int32)
+    level, _, parents = _aggregate(_level_of(MURKY, None, 0.0), labels, labels, order, len(order))
+    expected = plain.aggregate(MURKY.toarray(), parents)
+    assert adjusted_rand_score(labels, parents) == 1
+    assert sparse.csr_array((level.weights, level.indices, level.indptr)).toarray() == pytest.approx(expected, rel=1e-5)
+    assert level.degrees == pytest.approx(expected.sum(axis=1), rel=1e-5)
 
 
 @pytest.mark.parametrize("resolution", [1, 4])

@@ -7,6 +7,7 @@ from recsys_assets.interests.graph import ItemGraph
 from recsys_assets.interests.pagerank import find_interests
 from recsys_assets.interests.rows import strongest
 from recsys_assets.settings.interests import InterestSettings
+from recsys_assets_tests.interests import plain
 from recsys_assets_tests.interests.planted import blocks, cluster, planted_graph
 
 ITEMS, USERS = 200, 80
@@ -51,7 +52,13 @@ def test_a_user_has_networkx_s_pagerank_on_the_user_item_graph(clusters):
     assert found == pytest.approx(by_networkx(both, clusters, {ITEMS + 5: 1}), abs=1e-5)
 
 
-def test_counts_are_the_history_s_shares(clusters):
+def test_the_truncated_walk_is_the_plain_version_s(clusters):
+    found = find(clusters, restart=0.5, tolerance=0.1, per_item=3, debias=0).of_items.toarray()
+    expected = plain.interests(GRAPH.neighbours.toarray(), clusters.labels, restart=0.5, steps=4, carried=6, kept=3)
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_counts_are_the_history_s_fractions(clusters):
     counts = np.bincount(clusters.labels, ENGAGEMENTS.toarray()[0])
     assert find(clusters, method="counts").of(ENGAGEMENTS).toarray()[0] == pytest.approx(counts / counts.sum())
 
