@@ -26,9 +26,10 @@ _MOST_LEVELS = 12  # a flag or a tier has no more
 _SIGNIFICANCE = 5e-4
 _CUTS = (0.5, 0.8, 0.95)  # fractions of the events that count as earlier
 _EVENT_TYPES = 6
-# On public logs, honest columns such as year, genre, price and age reach about half of these.
+# On MovieLens and Online Retail, honest columns reach an agreement of 0.53 (a genre) and a foresight of 0.39 (the
+# year). Revenue reaches 0.93 and 0.59.
 _AGREEMENT = 0.7
-_FORESIGHT = 0.35
+_FORESIGHT = 0.45
 _CHANGE = 0.5
 _SUSPECT_AGREEMENT = 0.2
 _EXACT = 0.98
@@ -92,7 +93,7 @@ def _reason(db: DuckDBPyConnection, kind: Entity, name: str, activity: dict[str,
         return "its name suggests that it comes from the log"
     figures = {figure: values for figure, values in activity.items() if not figure.startswith(("first", "earlier"))}
 
-    for column in _readings(db, name):
+    for column in _readings(db, name, with_presence=not is_static):
         links = {figure: _link(column, values) for figure, values in figures.items()}
         closest = max(links, key=lambda figure: links[figure].agreement)
         agreement, follows = links[closest].agreement, f"it follows the {kind}'s {closest}"
@@ -161,7 +162,7 @@ def _later(fraction: float) -> str:
     return f"engagements in the last {1 - fraction:.0%} of the log"
 
 
-def _readings(db: DuckDBPyConnection, name: str) -> list[_Column]:
+def _readings(db: DuckDBPyConnection, name: str, with_presence: bool) -> list[_Column]:
     """The ways to read a column. Even whether it has a value can leak, as with the rating of an item never rated."""
     found = db.execute(
         f"""select dense_rank() over (order by value) - 1, value is not null, {_NUMBER}
@@ -169,7 +170,9 @@ def _readings(db: DuckDBPyConnection, name: str) -> list[_Column]:
         [name],
     ).fetchall()
     levels, is_present, numbers = np.array(found, float).T
-    readings = [_Column(levels if levels.max() < _MOST_LEVELS else is_present, is_levels=True)]
+    readings = [_Column(is_present, is_levels=True)] if with_presence else []
+    if levels.max() < _MOST_LEVELS:
+        readings.append(_Column(levels, is_levels=True))
     if np.isfinite(numbers).sum() >= 0.9 * is_present.sum():
         readings.append(_Column(numbers))
     return readings
