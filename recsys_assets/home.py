@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+import shlex
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,13 +14,15 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from recsys_assets import progress, storage
+from recsys_assets import erasure, progress, storage
 from recsys_assets.errors import RecsysError
+from recsys_assets.tombstones import Tombstones, hashed
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 POINTER = "current.json"
+_NAME = re.compile(r"[A-Za-z0-9_]+")
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,46 @@ class Home:
         self.experiments = self.root / "experiment-cache"
         self.reports = self.root / "reports"
         self.format_file = self.root / "format"
+        self.name_file = self.root / "name"
+        self.runs_file = self.root / "runs.json"
+        self.alerts_file = self.root / ".alerts.json"
         self.lock_file = self.root / ".lock"
+        self.tombstones = Tombstones(self.raw)
         if self.root.exists() and not self.root.is_dir():
             raise RecsysError(f"The home {self.root} is a file. Give --home a folder.")
-        if self.format_file.is_file() and (found := self.format_file.read_text().strip()) != str(FORMAT):
-            raise RecsysError(f"{self.root} has format {found}, and this version reads format {FORMAT}. Upgrade it.")
+        if (found := self._format() or FORMAT) > FORMAT:
+            raise RecsysError(f"{self.root} has format {found}, and this version reads up to {FORMAT}. Upgrade it.")
+
+    def _format(self) -> int | None:
+        """None if the file is missing or damaged."""
+        text = self.format_file.read_bytes().strip() if self.format_file.is_file() else b""
+        return int(text) if text.isdigit() else None
+
+    @property
+    def outdated(self) -> bool:
+        """An earlier version built it, and a run has to upgrade it."""
+        return (self._format() or FORMAT) < FORMAT
+
+    @property
+    def exists(self) -> bool:
+        return any(path.exists() for path in self.parts)
+
+    @property
+    def name(self) -> str | None:
+        """It scopes the home's names in what several homes share, such as an MLflow server."""
+        if not self.name_file.is_file():
+            return None
+        if not _NAME.fullmatch(name := self.name_file.read_text(errors="replace").strip()):
+            raise RecsysError(f"{self.name_file} must hold the home's name. Write it there again.")
+        return name
+
+    def take_name(self, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise RecsysError(f"A home's name has only letters, digits and _, so {name!r} won't do.")
+        if name != self.name:
+            if (self.artifacts / "champion").exists() or (self.mlflow / "owner").exists():
+                raise RecsysError(f"{self.root} has models under its present name. Name a home before its first run.")
+            storage.write_text(self.name_file, f"{name}\n")
 
     @property
     def parts(self) -> list[Path]:
@@ -69,7 +109,7 @@ class Home:
         try:
             yield
         finally:
-            if lock.lock_counter == 1 and not any(path.exists() for path in self.parts):  # no home came of it
+            if lock.lock_counter == 1 and not self.exists:  # no home came of it
                 self.lock_file.unlink(missing_ok=True)
                 if not existed and not any(self.root.iterdir()):
                     self.root.rmdir()
@@ -85,7 +125,7 @@ class Home:
 
     def prepare(self) -> None:
         """Mark the format, and clear away what a killed writer left half done. Hold the lock."""
-        if not self.format_file.exists():
+        if not self._format():
             storage.write_text(self.format_file, f"{FORMAT}\n")
         for folder in (self.raw, self.artifacts, self.text_cache, self.mlflow):
             for draft in list(folder.rglob(".draft-*")):
@@ -101,11 +141,14 @@ class Home:
             return None
 
     def require(self, name: str) -> Pointer:
+        if self.outdated:
+            command = f"recsys run --home {shlex.quote(str(self.root))}"
+            raise RecsysError(f"{self.root} was built by an earlier version. Run `{command}` once to upgrade it.")
         if pointer := self.pointer(name):
             return pointer
         if (path := self.artifacts / name / POINTER).exists():
             raise storage.Damaged(path)
-        if any(path.parent.glob("[!.]*")):
+        if any(path.parent.glob("[!.]*")) or (self.artifacts / "champion").exists():
             raise storage.Damaged(path, "is missing")
         raise RecsysError(f"{self.root} has no {name} yet. Build it with `recsys run`, or give another --home.")
 
@@ -113,7 +156,21 @@ class Home:
         return self.artifacts / name / version
 
     def load(self, kind: type[T], name: str) -> T:
-        return storage.load(kind, self.folder(name, self.require(name).version))
+        pending = {hashed(user_id) for user_id in self.tombstones.pending()} if name == "snapshot" else set()
+        folder = self.folder(name, self.require(name).version)
+        if not (rows := erasure.rows_of(folder / erasure.LOG, pending) if pending else []):
+            return storage.load(kind, folder)
+        # A user is forgotten from the moment that it is asked for. Mapped files outlive their names.
+        with tempfile.TemporaryDirectory() as scratch:
+            erasure.copy_without(folder, Path(scratch, name), rows, erasure.LOG)
+            return storage.load(kind, Path(scratch, name))
+
+    def request_forgetting(self, user_id: str) -> None:
+        if not (self.raw / "events").exists():
+            raise RecsysError(f"{self.root} has no events, so there is nobody to forget. Give another --home.")
+        if not user_id:
+            raise RecsysError("Give the id of the user to forget.")
+        self.tombstones.request(user_id)
 
     def last(self, kind: type[T], name: str) -> T | None:
         """None if there is none, or if it is damaged or doesn't fit the code."""

@@ -6,10 +6,12 @@ import sys
 
 import click
 
-from recsys_assets.cli import asking, building, operating, reading, researching
+from recsys_assets.cli import ab_test, asking, building, operating, reading, researching
 from recsys_assets.errors import RecsysError
 
-_COMMANDS = [*reading.COMMANDS, *building.COMMANDS, *operating.COMMANDS, *asking.COMMANDS, *researching.COMMANDS]
+_COMMANDS = [
+    command for module in (reading, building, operating, ab_test, asking, researching) for command in module.COMMANDS
+]
 
 
 @click.group(commands=_COMMANDS, context_settings={"show_default": True})

@@ -1,6 +1,7 @@
 """Commands that look after a home from day to day."""
 
 import json
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -15,18 +16,36 @@ if TYPE_CHECKING:
 @click.command()
 @options.home
 @options.as_json
-def status(home: str | None, as_json: bool) -> None:
-    """The champion's and the latest version, how much data there is, and what needs attention."""
+@click.option(
+    "--check", is_flag=True, help="Verify every stored file too, and exit with 1 if something needs a person."
+)
+def status(home: str | None, as_json: bool, check: bool) -> None:
+    """The champion's and the latest version, how much data there is and how fresh, and what needs attention."""
+    from recsys_assets.errors import RecsysError
+    from recsys_assets.health.webhook import notify
     from recsys_assets.home import Home
-    from recsys_assets.operation.status import notes, status
+    from recsys_assets.operation.status import home_problems, notes, problem_lines, status
     from recsys_assets.reports.text import SIMULATED
 
-    facts = status(Home(home))
-    if as_json:
-        click.echo(json.dumps(facts))
-        return
-    counts = [f"{name:9}{facts[name]:,}" for name in ("champion", "latest", "events", "users", "items")]
-    click.echo("\n".join([*[SIMULATED] * facts["simulated"], *counts, *notes(Home(home), home)]))
+    place = Home(home)
+    found = home_problems(place, quick=not check)
+    if check:
+        notify(place)
+    try:
+        facts = status(place, found)
+    except RecsysError as error:
+        raise RecsysError("\n".join([str(error), *problem_lines(found, home)])) from None
+    figures = {name: f"{facts[name]:,}" for name in ("champion", "latest", "events", "users", "items")} | {
+        "last event": facts["last_event"] or "unknown",
+        "last good run": facts["last_good_run"] or "unknown",
+        "last failure": facts["last_failure"]["time"] if facts["last_failure"] else "none",
+        "running since": facts["running_since"],
+    }
+    lines = [f"{name:15}{figure}" for name, figure in figures.items() if figure]
+    text = "\n".join([*[SIMULATED] * facts["simulated"], *lines, *notes(place, home, found)])
+    click.echo(json.dumps(facts) if as_json else text)
+    if check and found:
+        sys.exit(1)
 
 
 @click.command()
@@ -85,8 +104,11 @@ def _move_champion(home: str | None, move: Callable[["Registry"], None]) -> None
 @click.argument("user")
 @options.home
 def forget(user: str, home: str | None) -> None:
-    """Remove a user from the tables, raw files, exports and snapshots in the home, and keep them out."""
+    """Remove a user from the home's tables, raw files, exports and logs and from all models, and keep them out."""
     from recsys_assets.home import Home
+
+    Home(home).request_forgetting(user.strip())  # before the slow imports, so that even an early kill loses nothing
+
     from recsys_assets.operation.forgetting import forget
     from recsys_assets.reports.text import printable
 
@@ -95,7 +117,7 @@ def forget(user: str, home: str | None) -> None:
     lines = [
         f"Removed the user's rows ({rows}), also from the raw files."
         if rows
-        else "No table had this user. Check the id.",
+        else "No table had this user. Check the id, unless they were forgotten before.",
         f"Rewrote {done.snapshots:,} snapshots and {done.exports:,} exports. Later files are loaded without the user.",
         "Out of reach:",
         *(f"  - {place}" for place in done.out_of_reach),
@@ -103,4 +125,14 @@ def forget(user: str, home: str | None) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-COMMANDS = [status, batches, promote, rollback, forget]
+@click.command()
+@click.argument("name")
+@options.home
+def name(name: str, home: str | None) -> None:
+    """Name a new home, so that it can share an MLflow server with others."""
+    from recsys_assets.home import Home
+
+    Home(home).take_name(name)
+
+
+COMMANDS = [status, batches, promote, rollback, forget, name]

@@ -10,9 +10,11 @@ from dagster_duckdb import DuckDBResource
 from pydantic import PrivateAttr
 
 from recsys_assets.defs.instance import as_the_writer
+from recsys_assets.health.runs import Outcome
 from recsys_assets.home import Home
 from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.operation.access import claim_warehouse, explaining_locks
+from recsys_assets.operation.upkeep import managed_run
 from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.root import Settings
@@ -27,11 +29,15 @@ class Project(dg.ConfigurableResource):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Project"]:
         assert context.instance and context.run
-        with self.home.writing(), as_the_writer(context.instance, context.run.run_id), scratch_in(self.home.root):
-            self._settings = read_settings(self.home.settings_file)[0]
-            self.home.prepare()
-            claim_warehouse(self.home)
-            yield self
+        home, instance, run_id = self.home, context.instance, context.run.run_id
+        with home.writing(), managed_run(home) as outcome, as_the_writer(instance, run_id), scratch_in(home.root):
+            self._settings = read_settings(home.settings_file)[0]
+            home.prepare()
+            claim_warehouse(home)
+            try:
+                yield self
+            finally:
+                _note_outcome(outcome, instance, run_id)
 
     @property
     def home(self) -> Home:
@@ -40,6 +46,19 @@ class Project(dg.ConfigurableResource):
     @property
     def settings(self) -> Settings:
         return self._settings
+
+
+def _note_outcome(outcome: Outcome, instance: dg.DagsterInstance, run_id: str) -> None:
+    """Dagster tells a resource nothing of the steps' errors, so they are read from the run's log."""
+    kinds = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.ASSET_MATERIALIZATION}
+    for entry in instance.all_logs(run_id, of_type=kinds):
+        event = entry.get_dagster_event()
+        if event.asset_key:
+            outcome.complete |= event.asset_key.path[-1] == "champion"
+        elif not outcome.error:
+            error = event.step_failure_data.error
+            cause = (error.cause or error).message.strip() if error else ""
+            outcome.error = f"The step {event.step_key} failed. {cause}"
 
 
 class Warehouse(DuckDBResource):

@@ -40,7 +40,7 @@ class Artifacts(dg.ConfigurableIOManager):
         if not metadata["reused"].value:
             storage.remove(home.folder(name, metadata["version"].value))  # a killed run's, which never became current
             home.store(name, metadata["version"].value, obj)
-            record(home, name, metadata)
+            record(home, name, metadata, stored=True)
 
     def load_input(self, context: dg.InputContext) -> Any:
         return Home(self.root).load(context.dagster_type.typing_type, context.asset_key.to_user_string())

@@ -1,11 +1,11 @@
-"""Removing a user from the lists and scores that were exported into a home, or served from it."""
+"""Removing a user from the lists, scores and clean events that were exported into a home, or served from it."""
 
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, filterfalse, islice
+from itertools import filterfalse
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,14 +15,19 @@ import pyarrow.parquet as pq
 from recsys_assets import storage
 from recsys_assets.home import Home
 
-_COLUMNS = {"user_id", "item_id", "score"}
+_COLUMNS = {"user_id", "item_id"}
+_LONGEST_CELL = 2**31 - 1
+_DRAFT = re.compile(r"\.draft-[0-9a-f]{8}(\.\w+)?")
 
 
 def scrub_exports(home: Home, user_id: str) -> int:
-    """Rewrite the files that have the user in the columns of `recsys export`, and the served lists. Counts them."""
+    """Rewrite the files that have the user in the columns that `--out` writes, and the served lists. Counts them."""
     scrubbers = {".parquet": _parquet, ".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
     count = 0
     for path in list(_users_files(home)):
+        if any(map(_DRAFT.fullmatch, path.relative_to(home.root).parts)):  # half a file can't be searched
+            path.unlink(missing_ok=True)
+            continue
         is_served = path.parent == home.root / "served"
         if scrub := _served if is_served else scrubbers.get(path.suffix.lower()):
             with suppress(UnicodeError, csv.Error, json.JSONDecodeError, pa.ArrowInvalid):  # then it is not ours
@@ -31,7 +36,7 @@ def scrub_exports(home: Home, user_id: str) -> int:
 
 
 def _users_files(home: Home) -> Iterator[Path]:
-    for top in set(home.root.iterdir()) - set(home.parts):
+    for top in set(home.root.iterdir()) - {*home.parts, home.spill}:
         yield from (path for path in (top, *top.rglob("*")) if path.is_file() and not path.is_symlink())
 
 
@@ -52,6 +57,7 @@ def _parquet(path: Path, user_id: str) -> bool:
 
 
 def _csv(path: Path, user_id: str) -> bool:
+    csv.field_size_limit(_LONGEST_CELL)
     with path.open(encoding="utf-8", newline="") as file:
         if not set(header := next(csv.reader(file), [])) >= _COLUMNS:
             return False
@@ -60,10 +66,25 @@ def _csv(path: Path, user_id: str) -> bool:
         if not any(row[at : at + 1] in theirs for row in csv.reader(file)):
             return False
         file.seek(0)
-        rest = (row for row in islice(csv.reader(file), 1, None) if row[at : at + 1] not in theirs)
         with storage.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
-            csv.writer(out, lineterminator="\n").writerows(chain([header], rest))
+            records = _records(file)
+            out.write(next(records)[1])
+            out.writelines(text for row, text in records if row[at : at + 1] not in theirs)
     return True
+
+
+def _records(file: Iterable[str]) -> Iterator[tuple[list[str], str]]:
+    """Each row with its text. Writing rows anew would lose the quotes that keep cells whole in a spreadsheet."""
+    lines: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in file:
+            lines.append(line)
+            yield line
+
+    for row in csv.reader(remembered()):
+        yield row, "".join(lines)
+        lines.clear()
 
 
 def _json_lines(path: Path, user_id: str) -> bool:

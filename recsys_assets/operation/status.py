@@ -1,31 +1,39 @@
 """How a home stands, from its pointers. It opens neither the warehouse nor MLflow."""
 
 import shlex
+from dataclasses import asdict
 from typing import Any
 
+from recsys_assets.health.damage import find_damage
+from recsys_assets.health.problems import Problem, batches, operation_settings, problems, quarantined, timestamp
+from recsys_assets.health.runs import last_event, last_runs
 from recsys_assets.home import Home
 from recsys_assets.reports.text import printable
 
+__all__ = ["batches", "home_option", "home_problems", "notes", "problem_lines", "quarantined", "status"]
 
-def status(home: Home) -> dict[str, Any]:
-    champion, snapshot = home.require("champion"), home.require("snapshot").facts
+
+def status(home: Home, found: list[Problem] | None = None) -> dict[str, Any]:
+    """`found` saves looking for the problems again."""
+    champion, snapshot, runs = home.require("champion"), home.require("snapshot").facts, last_runs(home)
+    failure = {"time": timestamp(runs.last_failure), "error": runs.error}
     return {
         "champion": int(champion.version),
         "latest": champion.facts["latest"],
         **{name: snapshot[name] for name in ("events", "users", "items", "simulated")},
         "gate": {"outcome": champion.facts["gate"], "reason": champion.facts["reason"]},
         "quarantined": quarantined(home),
+        "last_event": timestamp(last_event(home)),
+        "last_good_run": timestamp(runs.last_good),
+        "last_failure": failure if runs.last_failure else None,
+        "running_since": timestamp(runs.started),
+        "problems": [asdict(problem) for problem in (home_problems(home) if found is None else found)],
     }
 
 
-def quarantined(home: Home, *kinds: str) -> list[dict[str, Any]]:
-    return [batch for batch in batches(home, *kinds) if batch["state"] == "quarantined"]
-
-
-def batches(home: Home, *kinds: str) -> list[dict[str, Any]]:
-    """As of the last load."""
-    pointers = [home.pointer(kind) for kind in kinds or ("events", "items", "users")]
-    return [batch for pointer in pointers if pointer for batch in pointer.facts["batches"]]
+def home_problems(home: Home, *, quick: bool = True) -> list[Problem]:
+    runs = last_runs(home)
+    return problems(home, runs, operation_settings(home), [] if runs.started else find_damage(home, quick=quick))
 
 
 def home_option(given: str | None) -> str:
@@ -33,17 +41,23 @@ def home_option(given: str | None) -> str:
     return f" --home {shlex.quote(given)}" if given else ""
 
 
-def notes(home: Home, given: str | None) -> list[str]:
+def notes(home: Home, given: str | None, found: list[Problem] | None = None) -> list[str]:
     """What may need someone's attention, each with the command for it."""
-    facts, where, lines = status(home), home_option(given), []
-    if facts["latest"] != facts["champion"]:
-        gate = facts["gate"]
-        cause = "Another version was chosen by hand." if gate["outcome"] == "promoted" else gate["reason"]
-        label = "is not the champion" if gate["outcome"] == "promoted" else f"was {gate['outcome']}"
-        lines += [f"Version {facts['latest']} {label}. {cause}", f"  To serve it all the same: recsys promote{where}"]
-    for batch in facts["quarantined"]:
+    champion, lines = home.require("champion"), []
+    latest, outcome = champion.facts["latest"], champion.facts["gate"]
+    if latest != int(champion.version):
+        cause = "Another version was chosen by hand." if outcome == "promoted" else champion.facts["reason"]
+        label = "is not the champion" if outcome == "promoted" else f"was {outcome}"
         lines += [
-            f"QUARANTINED: {batch['file']}. {batch['reason']}",
-            f"  To load it all the same: recsys run --release {batch['batch']}{where}",
+            f"Version {latest} {label}. {cause}",
+            f"  To serve it all the same: recsys promote{home_option(given)}",
         ]
+    return [*map(printable, lines), *problem_lines(home_problems(home) if found is None else found, given)]
+
+
+def problem_lines(found: list[Problem], given: str | None) -> list[str]:
+    lines = []
+    for problem in found:
+        lines.append(problem.detail or problem.summary)
+        lines += [f"  {purpose}: {command}{home_option(given)}" for purpose, command in problem.remedies]
     return [printable(line) for line in lines]

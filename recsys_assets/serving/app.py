@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 
@@ -10,16 +11,18 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from recsys_assets.errors import RecsysError
+from recsys_assets.health.problems import timestamp
 from recsys_assets.recommender.answers import Recommendations
 from recsys_assets.recommender.rules import Rules
 from recsys_assets.recommender.visits import Visit
 from recsys_assets.reports.arms import CHALLENGER, CHAMPION
 from recsys_assets.serving import schemas
 from recsys_assets.serving.batching import Batcher
-from recsys_assets.serving.experiment import ListLog, assign
+from recsys_assets.serving.experiment import ListLog
 from recsys_assets.serving.exploring import add_explorer
 from recsys_assets.serving.following import Following
 from recsys_assets.serving.guard import Access, Guard, Load, refuse
+from recsys_assets.serving.health import Condition, HomeMonitor
 from recsys_assets.serving.monitoring import Measured, Metrics
 
 
@@ -30,7 +33,7 @@ def create_app(models: Following, access: Access) -> FastAPI:
             yield
 
     settings, batcher, metrics = models.settings.serving, Batcher(), Metrics()
-    load = Load(settings.most_waiting)
+    load, monitor = Load(settings.most_waiting), HomeMonitor(models.home, models.settings)
     list_log = ListLog(models.home.root / "served", models.settings.input.events) if settings.log_lists else None
     app = FastAPI(
         title="recsys-assets",
@@ -47,9 +50,15 @@ def create_app(models: Following, access: Access) -> FastAPI:
     app.add_middleware(Guard, access=access, load=load)
     app.add_middleware(Measured, metrics=metrics)
 
+    def is_forgotten(user_id: str | None) -> bool:
+        """The snapshot at hand may still know them, and the list log must not name them again."""
+        return user_id is not None and user_id in models.home.tombstones
+
     async def served(visitor: schemas.Visitor, k: int, rules: Rules, response: Response) -> Recommendations:
         visit = Visit.of(visitor.user_id, visitor.history)
-        given = assign(models.arms, visit.user_id, settings.challenger_share)
+        if is_forgotten(visit.user_id):
+            visit = replace(visit, user_id=None)
+        given = models.assign(visit.user_id)
         answer = await batcher.recommend(given.recommender, visit, k, rules)
         response.headers.update({"X-Request-Id": given.request_id, "X-Arm": given.arm})
         metrics.lists.labels(given.arm, str(answer.fallback).lower()).inc()
@@ -70,8 +79,9 @@ def create_app(models: Following, access: Access) -> FastAPI:
     @app.post("/score")
     async def score(asked: schemas.ScoreRequest) -> schemas.Scores:
         """The ranker's score for each item."""
-        model = assign(models.arms, asked.user_id, settings.challenger_share).recommender
-        scores = await batcher.run(model.score_items, asked.user_id, asked.item_ids)
+        model = models.assign(asked.user_id).recommender
+        user_id = "" if is_forgotten(asked.user_id) else asked.user_id  # no user has an empty id
+        scores = await batcher.run(model.score_items, user_id, asked.item_ids)
         unknown = model.unknown(asked.item_ids)
         return schemas.Scores(model.version, scores.tolist(), model.stages.pcr_ca.on_impressions, unknown)
 
@@ -85,19 +95,22 @@ def create_app(models: Following, access: Access) -> FastAPI:
         """The items whose text is closest in meaning to the query. The first call loads the text model."""
         return models.arms[CHAMPION].search(asked.query, asked.k, **dict(asked.rules))
 
-    def failing() -> dict[str, bool]:
-        return models.failing | {"list_log": bool(list_log and list_log.failing)}
+    def failing(home: Condition) -> dict[str, bool]:
+        return models.failing | {"list_log": bool(list_log and list_log.failing)} | home.failing
 
     @app.get("/health")
     async def health() -> schemas.Health:
-        """What is being served. The status is 200 as long as lists can be given, whatever else is failing."""
-        arms = models.arms
+        """What is being served. The status is 200 as long as the server answers, whatever is failing."""
+        arms, home = models.arms, await monitor.condition()
         return schemas.Health(
-            arms[CHAMPION].version,
-            arms[CHALLENGER].version if CHALLENGER in arms else None,
-            models.snapshot_version,
-            [part for part, fails in failing().items() if fails],
-            arms[CHAMPION].snapshot.simulated,
+            model_version=arms[CHAMPION].version,
+            challenger_version=arms[CHALLENGER].version if CHALLENGER in arms else None,
+            snapshot=models.snapshot_version,
+            failing=[part for part, fails in failing(home).items() if fails],
+            simulated=arms[CHAMPION].snapshot.simulated,
+            last_event=timestamp(home.times.get("event")),
+            last_good_run=timestamp(home.times.get("good_run")),
+            last_failure=timestamp(home.times.get("failure")),
         )
 
     @app.get("/ready", responses={503: {"model": schemas.Health, "description": "No room for more requests."}})
@@ -109,8 +122,8 @@ def create_app(models: Following, access: Access) -> FastAPI:
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         """In Prometheus's text format."""
-        versions = {arm: model.version for arm, model in models.arms.items()}
-        return Response(metrics.text(versions, failing()), media_type=CONTENT_TYPE_LATEST)
+        versions, home = {arm: model.version for arm, model in models.arms.items()}, await monitor.condition()
+        return Response(metrics.text(versions, failing(home), home.times), media_type=CONTENT_TYPE_LATEST)
 
     add_explorer(app, models, batcher)
     return app

@@ -17,10 +17,15 @@ class Metrics:
         self.seconds = Histogram("recsys_request_seconds", "Time to answer.", ["route"], registry=own, buckets=_SECONDS)
         self.lists = Counter("recsys_lists", "Lists served.", ["arm", "fallback"], registry=own)
         self._versions = Gauge("recsys_model_version", "The version an arm serves.", ["arm"], registry=own)
-        self._failing = Gauge("recsys_failing", "1 while a part can't be read or written.", ["part"], registry=own)
+        self._failing = Gauge("recsys_failing", "1 while a part needs attention.", ["part"], registry=own)
+        self._times = Gauge("recsys_last_timestamp_seconds", "When it last happened.", ["of"], registry=own)
 
-    def text(self, versions: Mapping[str, int | None], failing: Mapping[str, bool]) -> bytes:
-        for gauge, values in ((self._versions, versions), (self._failing, failing)):
+    def text(
+        self, versions: Mapping[str, int | None], failing: Mapping[str, bool], times: Mapping[str, float | None]
+    ) -> bytes:
+        """What never happened has no time, rather than one in 1970."""
+        known = {name: seconds for name, seconds in times.items() if seconds is not None}
+        for gauge, values in ((self._versions, versions), (self._failing, failing), (self._times, known)):
             gauge.clear()
             for label, value in values.items():
                 gauge.labels(label).set(value or 0)

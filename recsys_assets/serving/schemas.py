@@ -70,8 +70,12 @@ class Health:
     challenger_version: int | None
     snapshot: str
     failing: list[str]
-    """What can't be read or written at present. The server's log says why."""
+    """What the server can't read or write, as its log explains, and the home's problems, as `recsys status` does."""
     simulated: bool
+    last_event: str | None
+    """The newest that the lists know of. Times are in ISO 8601."""
+    last_good_run: str | None
+    last_failure: str | None
 
 
 @dataclass(frozen=True)
