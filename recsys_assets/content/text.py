@@ -180,6 +180,8 @@ def _resolve(settings: TextSettings) -> str:
     if Path(settings.model).is_dir():
         return _FOLDER_REVISION
     with loading("text model", settings.model, _REMEDY):
+        if settings.model.startswith((".", "/", "~")) or settings.model.count("/") > 1:
+            raise FileNotFoundError("there is no such folder")
         resolve = partial(resolve_revision, _repository(settings), revision=settings.revision, cache_dir=_downloads())
         with suppress(RevisionResolutionError):
             return resolve(local_files_only=settings.revision is None).resolved

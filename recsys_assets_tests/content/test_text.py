@@ -135,6 +135,11 @@ def test_items_and_queries_each_get_their_prompt(tmp_path, publish, options, cho
     assert words_in(texts.embed(["chess"], settings, query=True)) == [{"chess"} | before_query]
 
 
+def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path, offline):
+    with pytest.raises(RecsysError, match="no such folder"):
+        embedded(["chess"], tmp_path, TextSettings(model=str(tmp_path / "model")))
+
+
 def test_the_paper_embeds_only_title_and_description():
     catalogue = pa.table({"title": ["Chess"], "description": ["Play online"], "categories": [["Games"]]})
     assert list(text.item_texts(catalogue, Settings().text)) == ["Chess. Games. Play online"]
