@@ -37,7 +37,7 @@ from recsys_assets.home import Home
 from recsys_assets.ingest.load import load_events
 from recsys_assets.ingest.raw import keep
 from recsys_assets.ingest.warehouse import fingerprint
-from recsys_assets.operation.status import batches, status
+from recsys_assets.operation.status import batches, home_problems, status
 from recsys_assets.settings.file import read_settings
 
 RECSYS = Path(sys.executable).with_name("recsys")
@@ -104,6 +104,10 @@ def answers(home: Home) -> bool:
     return len(recommender.recommend(recommender.log.users.ids[0].as_py()).items) == 10
 
 
+def problem_kinds(home: Home) -> set[str]:
+    return {problem.kind for problem in home_problems(home, quick=False)}
+
+
 def compared(name: str, home: Home, other: Home) -> Estimate:
     """The relative change in the backtest's lists, paired by user."""
     own, theirs = (each.load(Evaluation, "evaluation").final for each in (home, other))
@@ -146,6 +150,7 @@ def replay(bench: Bench) -> None:
             ui.terminate()
     held = [batch["file"] for batch in batches(home) if batch["state"] != "loaded"]
     expect(held == ["shuffled.parquet"], f"only the shuffled day is quarantined: {held}")
+    expect(problem_kinds(home) - {"stale"} == {"quarantine"}, "status names the quarantined day, and no other fault")
     bench.check_tables(home, bench.log[dates != last[-3]])
 
 
@@ -179,7 +184,10 @@ def cost(bench: Bench) -> None:
 
 
 def kills(bench: Bench) -> None:
-    """Each run gets a new file and is killed at a moment after its imports. Every fifth is followed by a whole run."""
+    """Each run gets a new file and is killed at a moment after its imports. Every fifth is followed by a whole run.
+
+    Last, a `forget` is killed as soon as it has begun.
+    """
     past, first, *parts = bench.slices(bench.options.kills + 1, 0.005)
     home, rng = bench.build("home", past)[0], np.random.default_rng(0)
 
@@ -201,7 +209,17 @@ def kills(bench: Bench) -> None:
         expect(process.returncode <= 0 and answers(home), f"{how} at {delay / span:.0%} of a run; the champion answers")
         if number % 5 == 0 or number == len(parts):
             run(home)
+            expect(problem_kinds(home) <= {"stale"}, "a whole run leaves no fault")
     bench.check_tables(home, bench.log)
+
+    user = str(bench.log.user_id.dropna().iloc[0])
+    with subprocess.Popen([RECSYS, "forget", user, "--home", home.root], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and user not in home.tombstones:
+            time.sleep(0.01)
+        process.kill()
+    expect(Recommender.load(home.root).recommend(user).fallback, "after a killed forget, the user has no personal list")
+    run(home)
+    bench.check_tables(home, bench.log[bench.log.user_id.astype(str) != user])
 
 
 def full_disk(bench: Bench) -> None:

@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = 10
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """A redirected POST loses its body, and would still count as delivered."""
 
-    def redirect_request(self, *_: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: object) -> None:
         return None
 
 
