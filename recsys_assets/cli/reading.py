@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.users
 @options.assignments
 @click.option("--out", type=click.Path(path_type=Path), help="Write the clean events to this file.")
+@click.option("--items-out", type=click.Path(path_type=Path), help="Write the clean catalogue to this file.")
 def check(
     home: str | None,
     events: tuple[str, ...],
@@ -26,9 +27,10 @@ def check(
     users: str | None,
     assignments: tuple[str, ...],
     out: Path | None,
+    items_out: Path | None,
 ) -> None:
     """Read files as `run` would, without training or changing anything."""
-    click.echo(_read(home, events, items, users, assignments, out))
+    click.echo(_read(home, events, items, users, assignments, out, items_out))
 
 
 @click.command()
@@ -49,7 +51,7 @@ def init(
     target = Home(home).settings_file
     if target.exists():
         raise RecsysError(f"{target} exists already. Edit it, or give --home a new folder.")
-    checked = _read(home, events, items, users, assignments, None)
+    checked = _read(home, events, items, users, assignments)
     others = {key: value for key, value in parse_assignments(assignments).items() if not key.startswith("input.")}
     storage.write_text(target, with_changes(starter_settings(checked), others))
     click.echo(checked)
@@ -62,7 +64,8 @@ def _read(
     items: str | None,
     users: str | None,
     assignments: tuple[str, ...],
-    out: Path | None,
+    out: Path | None = None,
+    items_out: Path | None = None,
 ) -> "Checked":
     from recsys_assets.home import Home
     from recsys_assets.ingest.check import check
@@ -71,7 +74,7 @@ def _read(
     if not (events or items or users):
         raise click.UsageError("Give the files to read with --events, --items or --users.")
     settings = read_settings(Home(home).settings_file, parse_assignments(assignments))[0]
-    return check(events, items, users, settings.input, out, settings.memory_gb)
+    return check(events, items, users, settings.input, out, settings.memory_gb, items_out)
 
 
 COMMANDS = [check, init]

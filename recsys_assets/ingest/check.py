@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.duplicates import IDENTITY
 from recsys_assets.ingest.findings import describe
 from recsys_assets.ingest.ledger import Reading, all_readings
@@ -54,10 +55,13 @@ def check(
     settings: InputSettings,
     out: Path | None = None,
     memory_gb: float = DEFAULT_MEMORY_GB,
+    items_out: Path | None = None,
 ) -> Checked:
-    """Read the sources exactly as a run would. `out` gets the clean events."""
-    if out:
-        check_out(out)
+    """Read the sources exactly as a run would. `out` gets the clean events, and `items_out` the clean catalogue."""
+    for path in filter(None, (out, items_out)):
+        check_out(path)
+    if out and items_out and out.resolve() == items_out.resolve():
+        raise RecsysError(f"{out}: --out and --items-out name the same file. Give each its own.")
     sources: dict[Kind, Sequence[Source]] = {
         "events": events,
         "items": [] if items is None else [items],
@@ -71,7 +75,11 @@ def check(
                 keep(source, kind, raw, settings)
         loaded = {kind: load_table(db, raw, kind, settings) for kind in sources if kind != "events" or len(events)}
         if out:
-            _write_events(db, out)
+            _write(
+                db, f"select * exclude (batch) from events order by {', '.join(IDENTITY)}", "timestamp", settings, out
+            )
+        if items_out:
+            _write(db, "from items order by item_id", "published", settings, items_out)
         tables = {
             kind: CheckedTable(loaded[kind], all_readings(db, kind), describe(db, kind, loaded[kind], settings))
             for kind in sources
@@ -80,8 +88,11 @@ def check(
     return Checked(settings, tables)
 
 
-def _write_events(db: DuckDBPyConnection, out: Path) -> None:
-    write_table(db.sql(f"select * exclude (batch) from events order by {', '.join(IDENTITY)}").to_arrow_reader(), out)
+def _write(db: DuckDBPyConnection, query: str, time: str, settings: InputSettings, out: Path) -> None:
+    if settings.timezone != "UTC":  # or the same settings would shift the times again when they read the file
+        db.execute("set timezone = 'UTC'")
+        query = f"select * replace ({time}::timestamptz as {time}) from ({query})"
+    write_table(db.sql(query).to_arrow_reader(), out)
 
 
 def _column_lines(reading: Reading) -> list[str]:

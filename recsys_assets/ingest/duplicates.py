@@ -11,6 +11,7 @@ from recsys_assets.ingest.sql import literal, one_row, one_value
 # Features are left out, since a later export may add some.
 _MATCHED = ("timestamp", "user_id", "item_id", "event", "request_id", "rating", "weight")
 IDENTITY = (*_MATCHED, "basket_id")
+_FULLEST = "negative desc, cardinality(features) desc, features"  # which of several copies is kept
 
 
 def insert_new(db: DuckDBPyConnection, rows: str, batch: str, timezone: str) -> tuple[int, int]:
@@ -27,7 +28,12 @@ def insert_new(db: DuckDBPyConnection, rows: str, batch: str, timezone: str) -> 
         return count, added - _drop_duplicates(db, batch, timezone)
 
     identity, matched = ", ".join(IDENTITY), ", ".join(_MATCHED)
-    numbered = f"""select *, row_number() over (partition by {identity} order by cardinality(features) desc, features)
+    # A later export of an order may say that it was cancelled.
+    is_same = " and ".join(f"new.{name} is not distinct from events.{name}" for name in IDENTITY)
+    db.execute(f"""
+        update events set engaged = false, negative = true from (from sheet_good where negative) new
+        where {is_same} and not events.negative""")
+    numbered = f"""select *, row_number() over (partition by {identity} order by {_FULLEST})
         as nth from sheet_good qualify nth = 1 or user_id is null or {_whole_days(db, "sheet_good", timezone)}"""
     counted = f"""select {identity}, count(*) as in_basket, sum(count(*)) over (partition by {matched}) as in_all
         {old} group by {identity}"""
@@ -60,6 +66,6 @@ def _drop_duplicates(db: DuckDBPyConnection, batch: str, timezone: str) -> int:
         db,
         f"""delete from events where rowid in (
             select rowid from {rows} and hash({identity}) in (from sheet_repeats)
-            qualify row_number() over (partition by {identity} order by cardinality(features) desc, features) > 1)""",
+            qualify row_number() over (partition by {identity} order by {_FULLEST}) > 1)""",
     )
     return dropped

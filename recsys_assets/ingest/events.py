@@ -1,34 +1,49 @@
 """Adding a sheet of events to the warehouse."""
 
+from datetime import UTC, datetime, timedelta
+
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.catalogue import item_text_sql
-from recsys_assets.ingest.columns import ITEM_TEXT, Columns
 from recsys_assets.ingest.duplicates import IDENTITY, insert_new
 from recsys_assets.ingest.event_types import check_no_types_missed, check_views, event_lists
+from recsys_assets.ingest.formats.parquet import naming_damage
+from recsys_assets.ingest.matched import Columns
+from recsys_assets.ingest.names import ITEM_TEXT
 from recsys_assets.ingest.sql import literal, one_row, one_value
 from recsys_assets.ingest.staging import Counts, Fault, clean, id_faults, reject_rest, stage
 from recsys_assets.ingest.times import time_sql
+from recsys_assets.ingest.user_column import update_log
 from recsys_assets.ingest.values import flag_sql, is_nothing, number_sql
 from recsys_assets.settings.input import InputSettings
 
+_CLOCK_AHEAD = timedelta(days=2)  # more than any time zone explains
+# Where a device's clock starts when it has lost the time: Unix's epoch, DOS's and GPS's, and the classic Mac's.
+_CLOCK_STARTS = (("1969-12-31", "1970-03-01"), ("1979-12-31", "1980-01-08"), ("1903-12-31", "1904-01-03"))
+
 
 def add_events(db: DuckDBPyConnection, columns: Columns, batch: str, settings: InputSettings) -> Counts:
-    stage(db, columns)
-    values, faults = _values(db, columns, settings)
-    clean(db, values, faults)
-    fields = ", ".join((*IDENTITY, "engaged", "negative", "features"))
-    good_rows = f"select {fields}, {literal(batch)} as batch from cleaned where __reason is null"
-    good, kept = insert_new(db, good_rows, batch, settings.timezone)
-    rejected = reject_rest(db, columns, faults, batch, settings, good)
-    _remember_item_text(db, columns, settings)
+    with naming_damage(columns.sheet.file):
+        stage(db, columns)
+        values, faults = _values(db, columns, settings)
+        clean(db, values, faults)
+        fields = {name: name for name in (*IDENTITY, "engaged", "negative", "features")} | {"batch": literal(batch)}
+        if "in_request" in values:  # a list of impressions with no id of its own
+            fields["request_id"] = "coalesce(request_id, if(in_request, md5(concat(user_id, '@', timestamp)), null))"
+        selected = ", ".join(f"{sql} as {name}" for name, sql in fields.items())
+        update_log(columns)
+        good, kept = insert_new(db, f"select {selected} from cleaned where __reason is null", batch, settings.timezone)
+        rejected = reject_rest(db, columns, faults, batch, settings, good)
+        _remember_item_text(db, columns, settings)
     return Counts(good + rejected, kept, rejected, good - kept)
 
 
 def check_log(db: DuckDBPyConnection, settings: InputSettings) -> None:
     """Refuse a log that nothing can be learned from."""
-    rows, engaged, timed = one_row(db, "select count(*), count(*) filter (engaged), count(timestamp) from events")
+    rows, engaged, timed, known = one_row(
+        db, "select count(*), count(*) filter (engaged), count(timestamp), count(user_id) from events"
+    )
     if not rows:
         raise RecsysError(
             "The log has no events. Give a file that has some, and check input.events.where if it is set."
@@ -37,6 +52,11 @@ def check_log(db: DuckDBPyConnection, settings: InputSettings) -> None:
         raise RecsysError(
             f"None of the log's {rows:,} events is an engagement, such as a click or an install. "
             "Add those, or check input.event_types and input.min_rating."
+        )
+    if not known:
+        raise RecsysError(
+            f"All of the log's {rows:,} events are anonymous, so nothing can be personalised. "
+            "Set input.events.user_id to a column of users or sessions."
         )
     if 0 < timed < rows:
         without, having = one_row(
@@ -65,6 +85,7 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
             Fault("no time", "timestamp is null", "timestamp"),
             # Databases fill in a missing time as year 1, 1900 or 9999.
             Fault("placeholder time", "timestamp not between '1901-01-01' and '2200-01-01'", "timestamp"),
+            *_impossible_times(db, values["timestamp"]),
         ]
     for role in ("rating", "weight"):
         if role in roles:
@@ -72,7 +93,14 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
             values[f"no_{role}"] = is_nothing(role)
             advice = f'Set input.events.{role} to the right column, or to "".'
             faults.append(Fault(f"{role} is not a number", f"{role} is null and not no_{role}", role, advice))
+    if "rating" in roles and settings.min_rating is None and _zero_is_unrated(db, columns, values["rating"]):
+        values["no_rating"] += f" or {values['rating']} = 0"
+        values["rating"] = f"nullif({values['rating']}, 0)"
     values["event"], positive, negative = _event_sql(db, columns, faults, settings)
+    if roles.keys() >= {"impressions", "item_id"}:
+        values["in_request"] = "staged.in_request"
+        values["event"] = f"if(was_listed, 'impression', {values['event']})"
+        positive, negative = f"not was_listed and {positive}", f"not was_listed and {negative}"
     against = [f"{values['weight']} < 0"] if "weight" in roles else []
     if settings.min_rating is not None and "rating" in roles:
         against.append(f"{values['rating']} < {settings.min_rating}")
@@ -87,6 +115,36 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
     return values | {"engaged": f"coalesce({positive} and not {negative}, false)", "negative": negative}, faults
 
 
+def _impossible_times(db: DuckDBPyConnection, time: str) -> list[Fault]:
+    latest = f"{datetime.now(UTC) + _CLOCK_AHEAD:%Y-%m-%d %H:%M:%S}"
+    advice = "Check the exporter's clock, the unit of the times, and input.date_format."
+    faults = [Fault("time in the future", f"timestamp > '{latest}'", "timestamp", advice, is_stray=True)]
+    # A log whose times only give an order lies wholly in the 1970s.
+    recent = f"between '1990-01-01' and '{latest}' limit 1"
+    if any(
+        one_value(db, f"select true from {rows} {recent}")
+        for rows in ("events where timestamp", f"staged where {time}")
+    ):
+        is_reset = " or ".join(f"timestamp between '{first}' and '{last}'" for first, last in _CLOCK_STARTS)
+        faults.append(Fault("time from a clock that was not set", is_reset, "timestamp", advice, is_stray=True))
+    return faults
+
+
+def _zero_is_unrated(db: DuckDBPyConnection, columns: Columns, rating: str) -> bool:
+    """Some sites write 0 for an item that was read but not rated. Then it is far commoner than the low ratings."""
+    if not one_value(db, "select true from staged where rating in ('0', '0.0', '0,0') limit 1"):
+        return False
+    zeros, low, steps, lowest, highest = one_row(
+        db,
+        f"""select count(*) filter (value = 0), count(*) filter (value > 0 and value <= 2), count(distinct value),
+        min(value), max(value) from (select {rating} as value from staged)""",
+    )
+    is_unrated = bool(lowest == 0 and highest >= 5 and steps >= 4 and zeros >= max(10, 3 * low))
+    if is_unrated:
+        columns.notes.append(f"Read the {zeros:,} zeros in {columns.label(columns.roles['rating'])} as no rating.")
+    return is_unrated
+
+
 def _event_sql(
     db: DuckDBPyConnection, columns: Columns, faults: list[Fault], settings: InputSettings
 ) -> tuple[str, str, str]:
@@ -95,7 +153,7 @@ def _event_sql(
     if "engaged" in roles and not settings.event_types:
         return "lower(staged.event)" if "event" in roles else "null::text", f"({flag_sql('engaged')})", "false"
     event, positive, negative = "null::text", "true", "false"
-    has_clicks = "clicked" in roles or "impressions" in roles
+    has_clicks = "clicked" in roles or "item_id" not in roles
     if "event" in roles and one_value(db, "select true from staged where event is not null limit 1"):
         lists, name = event_lists(db, columns, settings), "lower(staged.event)"
         positive, negative = f"{name} in {lists['engaged']}", f"{name} in {lists['negative']}"
@@ -104,7 +162,7 @@ def _event_sql(
             when {name} = 'impression' then if({positive}, 'engaged', 'ignored') else {name} end"""
         faults.append(Fault("no event type", "event is null", "event"))
     elif not has_clicks and settings.events.event is None:
-        check_no_types_missed(db, columns, settings)
+        check_no_types_missed(columns, settings)
     if has_clicks:
         clicked, shown = flag_sql("clicked"), f"coalesce({event}, 'impression') = 'impression'"
         event, positive = (
@@ -112,7 +170,7 @@ def _event_sql(
                 when {clicked} then if({shown}, 'click', {event}) end""",
             f"{clicked} and ({shown} or {positive})",
         )
-        role = "impressions" if "impressions" in roles else "clicked"
+        role = "clicked" if "item_id" in roles else "impressions"
         advice = f'Set input.events.{role} to the right column, or to "".'
         faults.append(Fault("click is not 0 or 1", "event is null", role, advice))
     return event, positive, negative
@@ -123,9 +181,9 @@ def _remember_item_text(db: DuckDBPyConnection, columns: Columns, settings: Inpu
     roles = [role for role in ITEM_TEXT if role in columns.roles]
     if not roles:
         return
-    texts = item_text_sql(db, columns, settings)
     db.execute(f"""
-        insert into logged_items by name
-        select item_id, times, {", ".join(f"{sql} as {role}" for role, sql in texts.items())}
-        from (select item_id, {", ".join(roles)}, count(*) as times from staged where item_id is not null group by all)
-            as staged""")
+        create or replace temp table sheet_good as
+        select item_id, {", ".join(roles)}, count(*) as times from staged where item_id is not null group by all""")
+    db.execute("create or replace temp view staged as from sheet_good")
+    texts = ", ".join(f"{sql} as {role}" for role, sql in item_text_sql(db, columns, settings).items())
+    db.execute(f"insert into logged_items by name select item_id, times, {texts} from staged")

@@ -31,7 +31,20 @@ def describe(db: DuckDBPyConnection, kind: Kind, loaded: Loaded, settings: Input
                 *(n or 0 for n in counts)
             )
         )
+        lines += _why_unavailable(db)
     return lines + _coverage(db, kind)
+
+
+def _why_unavailable(db: DuckDBPyConnection) -> list[str]:
+    reasons = db.execute("""
+        select name || ' is ' || array_to_string(list_sort(list(distinct left(value, 40)))[:3], ' or '),
+            count(distinct item_id)
+        from unavailable_items group by name
+        union all
+        select 'left out of the complete catalogue', count(*) from items
+        where exists (from delivered_items) and item_id not in (select item_id from delivered_items)
+        order by 2 desc, 1""").fetchall()
+    return [f"  {count:,} x {reason}" for reason, count in reasons if count]
 
 
 def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
@@ -52,6 +65,10 @@ def _log(db: DuckDBPyConnection, settings: InputSettings) -> list[str]:
         if first
         else "No times, so the split for evaluation is random. If there are some, set input.events.timestamp.",
     ]
+    if anonymous := one_value(db, "select count(*) from events where user_id is null"):
+        lines.append(f"{anonymous:,} events are anonymous, and count only towards popularity.")
+    if sessions := one_value(db, "select count(distinct user_id) from events where starts_with(user_id, 'session:')"):
+        lines[0] = f"{users - sessions:,} users and {sessions:,} anonymous sessions, {items:,} items"
     if lowest is not None:
         lines.append(_ratings(db, settings))
     if lowest is None and settings.min_rating is not None:
@@ -83,7 +100,8 @@ def _coverage(db: DuckDBPyConnection, kind: Kind) -> list[str]:
     total, found, example = one_row(
         db,
         f"""select count(*), count(listed.{noun}_id), min(events.{noun}_id) filter (listed.{noun}_id is null)
-        from events left join {table} listed on events.{noun}_id = listed.{noun}_id""",
+        from events left join {table} listed on events.{noun}_id = listed.{noun}_id
+        where events.{noun}_id is not null""",
     )
     if not total:
         return []

@@ -68,7 +68,7 @@ def _read_file(db: DuckDBPyConnection, path: Path, settings: InputSettings) -> I
         if time and plain(time) not in {plain(field.name) for field in sheet.fields}:  # a question needs no time
             file = replace(sheet.file, layout=layout.model_copy(update={"timestamp": None}))
             sheet = replace(sheet, file=file)
-        yield _read_sheet(db, match_columns(db, sheet), settings)
+        yield _read_sheet(db, match_columns(db, sheet, as_written=True), settings)
 
 
 def _read_sheet(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> Questions:

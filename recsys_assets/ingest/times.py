@@ -6,7 +6,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest.columns import Columns
+from recsys_assets.ingest.matched import Columns
 from recsys_assets.ingest.sql import cause, literal, literals, one_row
 from recsys_assets.settings.input import InputSettings
 

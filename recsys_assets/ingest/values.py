@@ -1,20 +1,37 @@
-"""Numbers, flags and lists as people write them. Each function gives SQL over the view `staged`."""
+"""Numbers, flags, text and lists as people write them, as SQL. A `role` is a column of the view `staged`."""
+
+import html
+import re
+from collections import Counter
 
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
-from recsys_assets.ingest.columns import Columns
+from recsys_assets.ingest.formats.sheet import Field
+from recsys_assets.ingest.matched import NOT_SET, Columns
+from recsys_assets.ingest.names import words
 from recsys_assets.ingest.sql import literal, literals, one_row, one_value
 from recsys_assets.settings.input import InputSettings
 
 _NOTHING = literals(["na", "n/a", "#n/a", "nan", "nat", "null", "none", r"\n", "-"])
-_NO_CATEGORY = literals(["", "(no genres listed)"])
+_NO_CATEGORY = literals(["", "(no genres listed)", NOT_SET])
 _GROUPED = r"[+-]?[1-9]\d?\d?[.,]\d{3}"
+FLAG = r"(?i:[01]([.,]0)?|true|false|t|f|yes|no|y|n)"
+_ENTITY = r"&#?\w{1,8};"
+# Only real tags go, since "<your name>" is text.
+_INLINE_TAGS = "a|b|i|u|s|em|strong|span|font|small|big|sub|sup|code|mark|abbr|strike|o:p"
+_BLOCK_TAGS = """p|br|hr|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|img|meta|link|html|head|body|section|\
+article|blockquote|pre|figure|figcaption|center|iframe|video|source"""
+_NOT_TEXT = r"<!--.*?-->|<script\b.*?</script>|<style\b.*?</style>"
+
+
+def is_empty(value: str) -> str:
+    """For values other than ids and text, where NA can only mean that there is none."""
+    return f"({value} is null or lower({value}::text) in {_NOTHING})"
 
 
 def is_nothing(role: str) -> str:
-    """For values other than ids and text, where NA can only mean that there is none."""
-    return f"(staged.{role} is null or lower(staged.{role}::text) in {_NOTHING})"
+    return is_empty(f"staged.{role}")
 
 
 def number_sql(db: DuckDBPyConnection, columns: Columns, role: str, settings: InputSettings) -> str:
@@ -51,30 +68,90 @@ def _decimal_mark(db: DuckDBPyConnection, columns: Columns, role: str) -> str:
     return "," if comma else "."
 
 
+def price_sql(columns: Columns, column: Field) -> str:
+    """The number in `9.00 USD`, `$1,299` or `12,50 €`, as text. Anything else stays as it is."""
+    has_decimal_comma = any(re.search(r",\d\d?(\D*)$", value) for value in columns.sample(column))
+    group = "[.]" if has_decimal_comma else ","
+    amount = rf"regexp_extract({column.text}, '^[^\d-]{{0,5}}?(-?[.,]?\d[\d.,''\pZ]*)\D{{0,5}}$', 1)"
+    digits = rf"regexp_replace({amount}, '{group}(\d{{3}})|[''\pZ]', '\1', 'g')"
+    number = f"try_cast(replace({digits}, ',', '.') as double)"
+    return rf"coalesce(regexp_replace({number}::text, '\.0$', ''), {column.text})"
+
+
+def flag_of(value: str) -> str:
+    return f"""case when lower({value}) in ('1', 'true', 't', 'yes', 'y', '1.0', '1,0') then true
+        when lower({value}) in ('0', 'false', 'f', 'no', 'n', '0.0', '0,0') then false end"""
+
+
 def flag_sql(role: str) -> str:
-    return f"""case when lower(staged.{role}) in ('1', 'true', 't', 'yes', 'y', '1.0', '1,0') then true
-        when lower(staged.{role}) in ('0', 'false', 'f', 'no', 'n', '0.0', '0,0') then false end"""
+    return flag_of(f"staged.{role}")
 
 
-def prose_sql(role: str) -> str:
-    """Text, which may come as a list of paragraphs."""
+def prose_sql(db: DuckDBPyConnection, role: str) -> str:
+    """Text, which may come as a list of paragraphs. A description may be HTML."""
     x = f"staged.{role}"
-    return f"nullif(trim(if({_is_json_list(x)}, array_to_string({_json_texts(x)}, ' '), {x})), '')"
+    text = f"if({_is_json_list(x)}, array_to_string({_json_texts(x)}, ' '), {x})"
+    if role == "title":
+        return f"nullif(trim(if(contains({x}, '<'), {text}, {_unescaped(db, role, text)})), '')"
+    tags = rf"</?({_INLINE_TAGS})(\s[^<>]*)?/?>", rf"{_NOT_TEXT}|</?({_BLOCK_TAGS})(\s[^<>]*)?/?>"
+    bare = f"regexp_replace(regexp_replace({text}, '{tags[0]}', '', 'gi'), '{tags[1]}', ' ', 'gis')"
+    spaced = rf"regexp_replace({_unescaped(db, role, bare)}, '[\s\pZ]+', ' ', 'g')"
+    return f"nullif(trim(if(regexp_matches({x}, '<[a-zA-Z/!]|{_ENTITY}'), {spaced}, {text})), '')"
+
+
+def _unescaped(db: DuckDBPyConnection, role: str, text: str) -> str:
+    """Replace the HTML entities that the column uses."""
+    query = f"select distinct unnest(regexp_extract_all({role}, '{_ENTITY}')) from staged where contains({role}, '&')"
+    meanings = {entity: html.unescape(entity) for (entity,) in db.execute(query).fetchall()}
+    if not meanings:
+        return text
+    table = f"map({literals(meanings)}, {literals(meanings.values())})"
+    pieces = f"regexp_extract_all({text}, '{_ENTITY}|[^&]+|&')"
+    return f"array_to_string(list_transform({pieces}, lambda piece: coalesce({table}[piece], piece)), '')"
+
+
+def _separators(db: DuckDBPyConnection, column: Field, text: str) -> str:
+    """A pattern for what joins categories. A comma may instead be part of a name, as in "Arts, Crafts & Sewing"."""
+    if column.name.endswith(":token_seq"):
+        return " "  # RecBole's lists
+    query = f"select distinct {text} from staged where not starts_with(categories, '[') order by 1 limit 100000"
+    values = [value for (value,) in db.execute(query).fetchall()]
+    for mark in "|;":
+        if any(mark in value for value in values):
+            return f"[{mark}]| > "
+    has_paths = any(">" in value for value in values)
+    is_plural = any(word.endswith("s") for word in words(column.name)[-1:])
+    names = {name.strip() for value in values for name in value.split(">")}
+    joined = [name for name in names if "," in name]
+    uses = Counter(part.strip() for name in names for part in name.split(","))
+    recurring = [name for name in joined if any(uses[part.strip()] > 1 for part in name.split(","))]
+    is_list = (
+        any(re.search(r"\D,\S", name) for name in joined)
+        or (is_plural and not any(re.search(" (&|and) ", name) for name in joined))
+        or ((is_plural or not has_paths) and 2 * len(recurring) >= len(joined))
+    )
+    return "[>,]" if is_list else ">"
 
 
 def categories_sql(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -> str:
     x = "staged.categories"
-    separator = settings.category_separator
-    if separator is None and columns.roles["categories"].name.endswith(":token_seq"):
-        separator = " "  # RecBole's lists
-    if separator is None:
-        used = ", ".join(f"any_value('{mark}') filter (contains({x}, '{mark}'))" for mark in "|;>,")
-        separator = one_value(db, f"select coalesce({used}, '|') from staged where not starts_with({x}, '[')")
+    text = _unescaped(db, "categories", x)
+    if settings.category_separator:
+        split = f"string_split({text}, {literal(settings.category_separator)})"
+    else:  # WooCommerce writes a comma within a name as `\,`
+        hidden, pattern = (
+            rf"replace({text}, '\,', chr(31))",
+            literal(_separators(db, columns.roles["categories"], text)),
+        )
+        split = f"list_transform(regexp_split_to_array({hidden}, {pattern}), lambda part: replace(part, chr(31), ','))"
     parts = f"""case when {_is_json_list(x)} then {_json_texts(x)}
         when {x} like '[%]' then coalesce(try_cast({x} as text[]), [{x}])  -- a list as Python prints it
-        else string_split({x}, {literal(separator)}) end"""
-    return f"""nullif(
-        list_filter(list_transform({parts}, lambda part: trim(part)), lambda part: part not in {_NO_CATEGORY}), [])"""
+        else {split} end"""
+    trimmed = f"list_transform({parts}, lambda part: trim(part))"
+    is_wanted = f"part not in {_NO_CATEGORY} and list_position(names, part) = place"
+    return (
+        f"nullif(list_transform([{trimmed}], lambda names: list_filter(names, lambda part, place: {is_wanted}))[1], [])"
+    )
 
 
 def features_sql(columns: Columns) -> str:

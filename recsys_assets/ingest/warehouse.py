@@ -18,18 +18,21 @@ _TABLES = {
     # The two origins of `items`: catalogue files, and text found in the log.
     "listed_items": _ITEM_COLUMNS,
     "logged_items": "item_id text, title text, description text, categories text[], times bigint",
+    # The column and value that make an item unavailable, and the ids of the latest complete catalogue.
+    "unavailable_items": "item_id text, name text, value text",
+    "delivered_items": "item_id text, file text",
     # The ledger: every batch loaded, every raw file seen, and each table's state.
     "batches": """kind text, number integer, batch text, file text, settings text, readings text,
-        read bigint, kept bigint, rejected bigint, duplicates bigint""",
+        read bigint, kept bigint, rejected bigint, duplicates bigint, log_end timestamp""",
     "seen_files": "kind text, path text, size bigint, modified bigint, batch text",
     "loads": "kind text, settings text, version text, rows bigint",
-    "held_batches": "kind text, batch text, file text, state text, reason text",
+    "held_batches": "kind text, batch text, file text, state text, reason text, settings text",
     # Batches searched for forgotten users, and for how many.
     "scrubbed": "kind text, batch text, users integer, rewritten boolean",
 }
 _FILLED_FROM: dict[Kind, tuple[str, ...]] = {
     "events": ("events", "logged_items"),
-    "items": ("listed_items",),
+    "items": ("listed_items", "unavailable_items", "delivered_items"),
     "users": ("users",),
 }
 
@@ -43,7 +46,7 @@ def transaction(db: DuckDBPyConnection) -> Iterator[None]:
             db.execute(f"create table if not exists {name} ({columns})")
         yield
         db.execute("drop view if exists temp.staged; drop view if exists temp.cleaned")
-        for name in ("rows", "records", "good", "rejects", "repeats"):
+        for name in ("rows", "records", "good", "rejects", "repeats", "links", "staged"):
             db.execute(f"drop table if exists temp.sheet_{name}")
     except BaseException:
         db.rollback()

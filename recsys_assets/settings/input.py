@@ -69,7 +69,7 @@ class EventInput(TableInput):
     clicked: Column = None
     """1 where a shown item was clicked, and 0 where it was not."""
     impressions: Column = None
-    """In place of `item_id`, all the items shown, each marked clicked or not: `N1-0 N2-1`."""
+    """The items shown: a list beside `item_id`, or in its place with each marked clicked or not, as `N1-0 N2-1`."""
     request_id: Column = None
     """What the items shown together share."""
     basket_id: Column = None
@@ -104,7 +104,9 @@ class ItemInput(TableInput):
     published: Column = None
     """When the item came out."""
     available: Column = None
-    """False for an item that must not be recommended."""
+    """False for an item that must not be recommended. Unset, columns such as `status` and `stock` all count."""
+    complete: bool = False
+    """Whether each catalogue lists every item on offer, so that those it leaves out are delisted."""
     features: Names | None = None
     """Columns to keep as features. Unset, all other named columns of plain values."""
 
@@ -128,7 +130,7 @@ class InputSettings(Section):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for ratings and weights such as 1,234 that could be read two ways."""
     category_separator: str | None = Field(default=None, min_length=1)
-    """What joins categories. Unset, the first of `|`, `;`, `>` and `,` that the column uses."""
+    """What joins categories. Unset, `|`, `;`, `>` or `,`, as the column's values suggest."""
     event_types: dict[str, Meaning] = Field(default_factory=dict)
     """What your own event types mean, such as `{tap = "engaged", report = "negative", seen = "impression"}`."""
     min_rating: float | None = None

@@ -71,6 +71,25 @@ def test_awkward_text_stays_text(warehouse, text):
     assert warehouse.rows("item_id, title, features", "items") == [(text, text, {"user_id": text, text: text})]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet"])
+def test_clean_tables_keep_their_meaning_without_the_settings(warehouse, suffix):
+    toml = 'timezone = "Asia/Tokyo"\nmin_rating = 3\nevent_types = {zap = "negative", peek = "ignore"}'
+    rows = ["u,a,zap,,A", "u,b,peek,,A", "u,c,rate,1,B", "u,d,rate,5,B", *["guest,d,buy,,"] * 13]
+    log = "user,item,event,rating,order_id,date\n" + "".join(f"{row},2024-03-01 10:00\n" for row in rows)
+    first = warehouse.send(log, toml), warehouse.send("id,name,tags,price,stock\na,Go,x|y,$9,0\n", toml, "items")
+    events, items = (warehouse.folder / f"clean-{name}{suffix}" for name in ("events", "items"))
+    files = [warehouse.folder / "events.csv"], warehouse.folder / "items.csv"
+    report = check(*files, None, warehouse.settings(toml), events, items_out=items)
+    assert "13 events are anonymous" in str(report) and "1 x stock is 0" in str(report)
+    again = check([events], items, None, InputSettings()).tables
+    assert [again[kind].loaded.version for kind in ("events", "items")] == [table.version for table in first]
+
+
+def test_the_report_gives_the_rating_scale(warehouse):
+    log = warehouse.file("log.csv", "user,item,rating\n" + "".join(f"u,i{n},{n / 2}\n" for n in range(1, 11)))
+    assert "from 0.5 to 5. The 4 of 2 or less count as dislikes" in str(check([log], None, None, InputSettings()))
+
+
 def test_the_starter_file_keeps_choices_and_shows_what_was_found(warehouse):
     settings = warehouse.settings("min_rating = 4\nevents.user_id = {sql = 'upper(userId)'}\nitems.quote = ''")
     text = starter_settings(check([warehouse.file("log.csv", HEADER + ROWS[0])], None, None, settings))

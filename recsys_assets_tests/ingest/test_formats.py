@@ -105,7 +105,10 @@ REFUSALS = {
     "old Excel": (b"\xd0\xcf\x11\xe0" + bytes(100), "old .*Excel"),
     "wide": (",".join(f"c{n}" for n in range(2001)) + "\n", "2,001 columns"),
     "long field": (text() + "1," + "x" * 3_000_000 + ",2024-01-01\n", "line 5.*limit"),
-    "empty": ("", "no events"),
+    "empty": ("", "0 bytes"),
+    "Parquet with a damaged start": (b"\xff" * 40 + parquet(RECORDS)[40:], "Parquet file is damaged"),
+    "Parquet with a damaged page": (b"PAR1" + b"\xff" * 40 + parquet(RECORDS)[44:], "Parquet file is damaged"),
+    "Parquet with a damaged name": (parquet(RECORDS).replace(b"user_id", b"\xffser_id"), "Parquet file is damaged"),
     "only a header": (text(rows=[HEADER]), "no events"),
 }
 
@@ -174,6 +177,12 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(warehouse):
 def test_other_quoting_is_a_setting(warehouse, row, toml, item):
     warehouse.send(f"user;item\n{row}\n", toml)
     assert warehouse.values("item_id") == [item]
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_a_name_may_start_with_a_quoted_word(warehouse, separator):
+    warehouse.send(text(separator, rows=[["id", "name"], ["1", '"Odd" Fellow'], ["2", '"Plain"']]), kind="items")
+    assert warehouse.values("title", "items") == ['"Odd" Fellow', "Plain"]
 
 
 def test_json_numbers_keep_their_digits_and_a_broken_line_is_rejected(warehouse):

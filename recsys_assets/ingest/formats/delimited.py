@@ -152,7 +152,16 @@ def _records(file: File, separator: str, header: Header) -> Iterator[tuple[int, 
                     raise RecsysError(
                         f"{file.name}, line {number}: a field is over the limit of {MAX_FIELD:,} characters. Cut it."
                     ) from None
-                yield number, None
+                yield number, _with_literal_quotes(file, taken[0], separator, len(header.names))
                 number += 1
                 again.extendleft(reversed(taken[1:]))
                 taken.clear()
+
+
+def _with_literal_quotes(file: File, line: str, separator: str, width: int) -> list[str] | None:
+    """The cells of a line whose quotes are part of its text, as in `"Odd" Fellow`. None if that is in doubt."""
+    quote, cells = file.layout.quote, line.rstrip("\r\n").split(separator)
+    if len(cells) != width or f"\\{quote}" in line or any(cell.count(quote) % 2 for cell in cells):
+        return None
+    is_enclosed = [cell.count(quote) == 2 and cell[0] == cell[-1] == quote for cell in cells]
+    return [cell[1:-1] if enclosed else cell for cell, enclosed in zip(cells, is_enclosed, strict=True)]

@@ -19,7 +19,8 @@ from duckdb import DuckDBPyConnection
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.delimited import read_delimited
 from recsys_assets.ingest.formats.limits import check_unpacked
-from recsys_assets.ingest.formats.parquet import read_parquet
+from recsys_assets.ingest.formats.nesting import with_parts
+from recsys_assets.ingest.formats.parquet import is_parquet, naming_damage, read_parquet
 from recsys_assets.ingest.formats.parts import choose_parts
 from recsys_assets.ingest.formats.records import is_json, read_records
 from recsys_assets.ingest.formats.sheet import Field, File, Sheet
@@ -40,15 +41,21 @@ _MAX_NESTING = 3
 
 
 def open_sheets(db: DuckDBPyConnection, file: File, depth: int = 0) -> Iterator[Sheet]:
-    """The tables in a file. Each can be queried until the next is asked for. An empty file has none."""
+    """The tables in a file. Each can be queried until the next is asked for."""
     try:
         with file.path.open("rb") as stream:
             start = stream.read(512)
+        if not start and not depth:
+            raise RecsysError(
+                f"{file.name}: the file is empty (0 bytes), so its export may have failed. Send it again."
+            )
         if start.startswith((b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")):
             if depth == _MAX_NESTING:
                 raise RecsysError(f"{file.name}: archives within archives. Unpack it yourself.")
             yield from _open_zip(db, file, depth) if start.startswith(b"PK") else _open_gzip(db, file, depth)
         elif sheet := _read(db, file, start):
+            with naming_damage(file):
+                sheet = with_parts(db, sheet)
             yield _with_partitions(sheet)
     except UnicodeError as error:
         wide = start.startswith((b"\xff\xfe", b"\xfe\xff"))
@@ -67,7 +74,7 @@ def _near(error: UnicodeError) -> str:
 
 
 def _read(db: DuckDBPyConnection, file: File, start: bytes) -> Sheet | None:
-    if start.startswith(b"PAR1"):
+    if is_parquet(file):
         return read_parquet(db, file)
     for signature, what in _UNSUPPORTED.items():
         if re.match(signature, start, re.DOTALL):

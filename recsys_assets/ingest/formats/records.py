@@ -10,46 +10,41 @@ from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.limits import MAX_LINE, bounded_lines, check_columns
+from recsys_assets.ingest.formats.nesting import pointer, shape_of
 from recsys_assets.ingest.formats.sheet import Field, File, Row, Sheet, store_rows
+from recsys_assets.ingest.names import plain
 from recsys_assets.ingest.sql import literals, one_value
 
 _LINES = (".jsonl", ".ndjson")
-_MAX_NESTED_KEYS = 32  # an object with more has free keys, not columns
+# An object with one of these is a row that holds a list, and not an envelope around the rows.
+_ROW_KEYS = {"userid", "customerid", "anonymousid", "userpseudoid", "session", "sessionid"}
 
 
 def read_records(db: DuckDBPyConnection, file: File) -> Sheet | None:
     by_line = _is_json_lines(file)
     store_rows(db, _lines(file) if by_line else _elements(file), 1)
     valid = "case when starts_with(__0, '{') and json_valid(__0) then __0::json end"
-    # One record of each shape, since `json_group_structure` holds all that it is given.
-    examples = f"""select arg_min(record, __line) as example from (select __line, {valid} as record from sheet_rows)
-        group by json_structure(record) order by min(__line)"""
-    structure = json.loads(one_value(db, f"select json_group_structure(example) from ({examples})") or "null")
+    structure = shape_of(db, "from sheet_rows", valid)
     if not isinstance(structure, dict):
         if one_value(db, "select count(*) from sheet_rows"):
             raise RecsysError(f'{file.name}: holds no JSON objects. Write each row as {{"column": value, ...}}.')
         return None
     check_columns(file.name, len(structure))
-    paths = {(key,): shape for key, shape in structure.items()}
-    for key, shape in structure.items():
-        if isinstance(shape, dict) and len(shape) <= _MAX_NESTED_KEYS:
-            paths |= {(key, inner): part for inner, part in shape.items()}
-    pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths]
     db.execute(f"""
         create or replace temp table sheet_records as
         select __line, if(record is null, 'is not a JSON object', null) as __problem,
-            json_extract_string(record, {literals(pointers)}) as __values
+            json_extract_string(record, {literals(map(pointer, structure))}) as __values
         from (select __line, {valid} as record from sheet_rows)""")
     db.execute("drop table sheet_rows")
     fields = [
         Field(
-            ".".join(path),
+            name,
             f"__values[{position}]",
             "DOUBLE" if shape == "DOUBLE" else "VARCHAR",
-            nested=len(path) > 1 or not isinstance(shape, str),
-            own=len(path) == 1,
+            nested=not isinstance(shape, str),
+            shape=None if isinstance(shape, str) else shape,
         )
-        for position, (path, shape) in enumerate(paths.items(), 1)
+        for position, (name, shape) in enumerate(structure.items(), 1)
     ]
     return Sheet(file, fields, "from sheet_records", "line" if by_line else "record")
 
@@ -95,8 +90,9 @@ def _elements(file: File) -> Iterator[Row]:
             for key, part in document.items()
             if isinstance(part, list) and part and isinstance(part[0], dict) and file.layout.part in (None, key)
         }
-        if len(arrays) > 1:
+        is_row = not file.layout.part and any(plain(key) in _ROW_KEYS for key in document)
+        if len(arrays) > 1 and not is_row:
             raise RecsysError(f"{file.name}: holds several tables. Set {file.setting('part')} to one of {[*arrays]}.")
-        document = next(iter(arrays.values()), [document])
+        document = [document] if is_row else next(iter(arrays.values()), [document])
     for number, element in enumerate(document, 1):
         yield number, None, [json.dumps(element)]

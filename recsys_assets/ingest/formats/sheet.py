@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -45,6 +45,8 @@ class Field:
     trimmed: bool = False  # already trimmed, and null when empty
     nested: bool = False  # a list or an object, or a part of one
     own: bool = True  # False for a part of another column, or a partition folder
+    inner: str | None = None  # for a part of an unnested element, its path from there
+    shape: Any = field(default=None, compare=False)  # of a list or an object, as `json_structure` writes it
 
     @property
     def text(self) -> str:

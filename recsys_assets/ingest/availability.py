@@ -1,0 +1,139 @@
+"""Which items of a catalogue can't be recommended, and why. Any of several columns may say so."""
+
+import re
+
+from recsys_assets.ingest.formats.sheet import Field
+from recsys_assets.ingest.matched import Columns, listed, names_of
+from recsys_assets.ingest.names import ROLES, each, flags
+from recsys_assets.ingest.sql import literal, literals
+from recsys_assets.ingest.values import FLAG, flag_of, is_empty
+
+_STRICT = " ".join(ROLES["items"]["available"])  # a value of these that isn't understood makes a bad row
+_IN_STOCK = (
+    flags("available instock") + " availability availableforsale " + each("stock inventory availability", "status")
+)
+_ON = flags("active published enabled visible listed live") + " publishedononlinestore"
+_STATUS = "status state visibility visibilityincatalog catalogvisibility " + each("product item post listing", "status")
+_OFF = flags(
+    "hidden deleted archived discontinued disabled draft soldout outofstock removed delisted inactive unavailable"
+)
+_OFF_SINCE = each("deleted archived discontinued removed delisted", "at on date")
+_STOCK = "stock inventory quantity qty onhand unitsinstock variantinventoryqty " + each(
+    "stock inventory available", "quantity qty level count"
+)
+# Shopify sells an item with no stock if it is told to go on selling, or doesn't track the stock.
+_SELLS_ON = "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock backordersallowed"
+_TRACKER = "variantinventorytracker inventorytracker"
+
+_YES = """instock available active publish published live enabled visible listed public preorder presale backorder
+    onbackorder limitedavailability limitedstock lowstock onlineonly availablefororder catalog search catalogsearch"""
+_NO = """outofstock soldout unavailable notavailable notinstock nostock currentlyunavailable temporarilyoutofstock
+    instoreonly discontinued draft archived inactive disabled hidden deleted removed trash private pending unpublished
+    unlisted delisted expired retired suspended sold notvisibleindividually"""
+_NOT_WORD = r"^https?://.*/|\(.*|[^a-z]"  # as in https://schema.org/InStock and "In stock (3 left)"
+
+
+def find_availability(columns: Columns, is_chosen: bool, product: Field | None) -> None:
+    """Stage `reasons`, the columns and values that make a row's item unavailable. `product` groups its variants."""
+    if is_chosen:
+        rules = {columns.roles["available"]: _is_no}
+    else:
+        said = columns.named(f"{_IN_STOCK} {_ON}") + [c for c in columns.named(_STATUS) if _is_status(columns, c)]
+        rules = dict.fromkeys((c for c in said if names_of(c) & {*_STRICT.split()} or _is_readable(columns, c)), _is_no)
+        rules |= dict.fromkeys(columns.named(_OFF), _is_yes) | dict.fromkeys(columns.named(_OFF_SINCE), _is_set)
+    conditions = {}
+    for column, rule in rules.items():
+        filled = columns.filled(column, product) if product else column
+        conditions[filled] = rule(filled.text)
+    if not is_chosen and not columns.named(_IN_STOCK, list(rules)):
+        for column in columns.named(_STOCK):
+            sold_out = _sold_out(columns, column)
+            conditions[column] = f"{sold_out.sql} = 'true'"
+    if not conditions:
+        return
+    strict = list(conditions) if is_chosen else columns.named(_STRICT, list(conditions))
+    for column in conditions:
+        if rules.get(column) is _is_no and column not in strict:
+            _note_unclear(columns, column)
+    reasons = ", ".join(
+        f"case when {condition} then {{name: {literal(columns.label(column))}, value: {column.text}}} end"
+        for column, condition in conditions.items()
+    )
+    unclear = [f"if({_says(c.text)} is null and not {is_empty(c.text)}, {c.text}, null)" for c in strict]
+    columns.extras["reasons"] = f"list_filter([{reasons}], lambda reason: reason is not null)"
+    name = ", ".join(map(columns.label, conditions))
+    columns.roles["available"] = columns.compute(
+        f"coalesce({', '.join([*unclear, 'null::text'])})", *conditions, name=name
+    )
+
+
+def is_flag(columns: Columns, column: Field) -> bool:
+    """`Published` may be a date, or say whether the item is."""
+    values = columns.sample(column)
+    return bool(values) and all(re.fullmatch(f"{FLAG}|-1", value) or _is_word(value) for value in values)
+
+
+def _is_word(value: str) -> bool:
+    return re.sub(_NOT_WORD, "", value.lower()) in f"{_YES} {_NO}".split()
+
+
+def _is_readable(columns: Columns, column: Field) -> bool:
+    values = columns.sample(column)
+    return not values or any(re.fullmatch(rf"{FLAG}|-?\d+", value) or _is_word(value) for value in values)
+
+
+def _is_status(columns: Columns, column: Field) -> bool:
+    """A status may be about something else, or be a code whose meaning can't be told."""
+    values = columns.sample(column)
+    if any(map(_is_word, values)):
+        return True
+    if is_flag(columns, column) and 2 * sum(value.lower()[0] in "1ty" for value in values) >= len(values):
+        return True
+    if values and "state" not in names_of(column):
+        columns.notes.append(
+            f"Can't tell availability from {columns.label(column)} ({listed(sorted(set(values))[:4])}). "
+            "If it says that, set input.items.available to an expression."
+        )
+    return False
+
+
+def _note_unclear(columns: Columns, column: Field) -> None:
+    unclear = f"{_says(column.text)} is null and not {is_empty(column.text)}"
+    query = f"select distinct {column.text} from ({columns.rows}) where {unclear} order by 1 limit 5"
+    if values := [value for (value,) in columns.db.execute(query).fetchall()]:
+        columns.notes.append(f"Took {listed(values)} in {columns.label(column)} to mean available.")
+
+
+def _sold_out(columns: Columns, stock: Field) -> Field:
+    """An item is sold out when all its rows are, since they may be its sizes or its warehouses."""
+    is_out = _is_no(stock.text)
+    for column in (sells_on := columns.named(_SELLS_ON)):
+        is_out += f" and not coalesce(lower({column.text}) in ('continue', 'notify') or {flag_of(column.text)}, false)"
+    for column in (trackers := columns.named(_TRACKER)):
+        is_out += f" and {column.text} is not null"
+    everywhere = f"bool_and({is_out}) filter ({stock.text} is not null)"
+    sql = f"({everywhere} over (partition by {columns.roles['item_id'].text}))::text"
+    return columns.compute(sql, stock, *sells_on, *trackers)
+
+
+def _word(value: str) -> str:
+    return f"regexp_replace(lower({value}), {literal(_NOT_WORD)}, '', 'g')"
+
+
+def _says(value: str) -> str:
+    """True for available, false for not, and null if it can't be told."""
+    return f"""coalesce({flag_of(value)}, nullif(try_cast({value} as double), 'nan') > 0,
+        case when {_word(value)} in {literals(_YES.split())} then true
+            when {_word(value)} in {literals(_NO.split())} then false end)"""
+
+
+def _is_no(value: str) -> str:
+    return f"{_says(value)} is false"
+
+
+def _is_yes(value: str) -> str:
+    return f"({flag_of(value)} or {_word(value)} in {literals(_NO.split())})"
+
+
+def _is_set(value: str) -> str:
+    return f"not {is_empty(value)} and regexp_matches({value}, '[1-9]') and not starts_with({value}, '0001')"

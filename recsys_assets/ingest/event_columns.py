@@ -1,0 +1,148 @@
+"""The columns of a log that say what happened: types, ratings, lists of impressions, orders and cancellations."""
+
+import re
+
+from recsys_assets.errors import RecsysError
+from recsys_assets.ingest.event_types import meaning_of
+from recsys_assets.ingest.formats.sheet import Field
+from recsys_assets.ingest.matched import Columns, known, names_of
+from recsys_assets.ingest.names import ITEM_TEXT, ORDERS, ROLES, SESSIONS, plain, words
+from recsys_assets.ingest.sql import literals
+from recsys_assets.ingest.values import flag_of, is_empty
+from recsys_assets.settings.input import Column
+
+_REVIEW_TEXT = "text review reviewtext reviewbody comment body"
+_ACTIONS = {"event", "action", "act", "behavior", "behaviour", "interaction", "activity", "feedback"}
+_CODES = {"type", "code", "kind", "id"}
+_MAX_CODES = 20
+_RATES = "rat(e|ed|ing)\\b|review"
+_UNDONE = "cancell?ed|refunded|returned|voided"
+MARKED = r".*-[01]\W*"  # an impression list that marks its clicks, as N1-0 N2-1 does
+
+
+def settle_event_roles(columns: Columns, chosen: dict[str, Column]) -> None:
+    roles = columns.roles
+    if roles.keys() >= {"user_id", "item_id"} and columns.named("negative") and (own := columns.named("engaged")):
+        roles["engaged"] = own[0]  # clean events, which say what each row means
+    _settle_impressions(columns, is_chosen=bool(chosen["impressions"]))
+    if "item_id" not in roles or columns.named(_REVIEW_TEXT):  # a review's title is not the product's
+        for role in ITEM_TEXT[:2]:
+            if role in roles and chosen[role] is None and plain(roles[role].name) == role:
+                del roles[role]
+    if chosen["event"] is None:
+        _settle_type(columns)
+    if chosen["rating"] is None and "rating" not in roles:
+        _find_rating(columns, chosen)
+    order = _settle_basket(columns) if chosen["basket_id"] is None else None
+    if chosen["negative"] is None or "negative" in roles:
+        _settle_negative(columns, order if _has_order_lines(columns) else None)
+    if order and "event" not in roles:
+        for role in roles.keys() & {"user_id", "timestamp"}:
+            roles[role] = columns.filled(roles[role], order)
+    if "item_id" in roles:
+        _excuse_itemless(columns)
+
+
+def _settle_impressions(columns: Columns, is_chosen: bool) -> None:
+    roles = columns.roles
+    if "impressions" not in roles or "item_id" not in roles:
+        return
+    if is_chosen and columns.looks_like(roles["impressions"], MARKED):
+        del roles["item_id"]
+    elif not is_chosen and not any(
+        re.search(r"\S[|, ]+\S|^\[", value) for value in columns.sample(roles["impressions"])
+    ):
+        del roles["impressions"]  # it is a count or a flag
+    elif not is_chosen and any("{" in value for value in columns.sample(roles["impressions"])):
+        columns.notes.append(f"{columns.label(roles.pop('impressions'))} is not used, as it is not a list of ids.")
+
+
+def _settle_type(columns: Columns) -> None:
+    roles = columns.roles
+    if "event" in roles:
+        # Snowplow's `event` only says that an event is structured, or self-describing.
+        finer = columns.named("seaction") + [column for column in columns.named("actiontype") if not column.own]
+        roles["event"] = columns.first_of([*finer, roles["event"]])
+        return
+    for column in columns.free:
+        parts = words(column.inner or column.name)
+        is_bare = bool(names_of(column) & {"type"})
+        is_action = bool(parts and _ACTIONS & {*parts} and parts[-1] in _ACTIONS | _CODES)
+        if not (is_bare or is_action) or not (values := columns.sample(column)):
+            continue
+        distinct = {*values}
+        is_known = 2 * sum(meaning_of(value) is not None for value in values) > len(values)
+        is_coded = 1 < len(distinct) <= _MAX_CODES and (is_action or columns.looks_like(column, r"\d\d?"))
+        if parts[-1] == "id" and "type" not in parts:  # `event_id` may number the rows
+            is_coded = is_coded and 3 * len(distinct) <= len(values) and columns.looks_like(column, r"\d\d?")
+        if is_known or (is_coded and "clicked" not in roles):
+            roles["event"] = column
+            return
+
+
+def _find_rating(columns: Columns, chosen: dict[str, Column]) -> None:
+    roles, file = columns.roles, columns.sheet.file
+    if "event" in roles:
+        is_rating = f"regexp_matches(replace({roles['event'].text}, '_', ' '), '(?i)\\b({_RATES})')"
+        for column in columns.named("eventvalue value score")[:1]:
+            if columns.has_row(f"{is_rating} and {column.text} is not null"):
+                roles["rating"] = columns.compute(f"if({is_rating}, {column.text}, null)", column)
+    elif not roles.keys() & {"clicked", "impressions"}:
+        for column in columns.named("score")[:1]:
+            if columns.looks_like(column, r"(\d|10)([.,][05]0?)?"):
+                roles["rating"] = column
+        for column in columns.named("eventvalue")[:1]:
+            if len(set(columns.sample(column))) > 1 and chosen["weight"] is None:
+                raise RecsysError(
+                    f'{file.name}: column "{column.name}" may be a rating or an amount. Set {file.setting("rating")} '
+                    f'or {file.setting("weight")} to it, or {file.setting("rating")} = "" if it is neither.'
+                )
+
+
+def _has_order_lines(columns: Columns) -> bool:
+    return "item_id" in columns.roles and plain(columns.roles["item_id"].name).startswith("lineitem")
+
+
+def _settle_basket(columns: Columns) -> Field | None:
+    """An event's basket is its order, or else its session. Returns the column of orders."""
+    item = columns.roles.get("item_id")
+    fields = [column for column in columns.fields if column.shape is None and column != item]
+    orders = columns.named(f"basketid {ORDERS}" + " name id" * _has_order_lines(columns), fields)
+    orders = [column for column in orders if column.inner is None or not names_of(column) & {"name", "id"}]
+    orders = [column for column in orders if columns.sample(column)][:1]
+    if found := orders + columns.named(SESSIONS, fields)[:1]:
+        columns.roles["basket_id"] = columns.first_of(found)
+    return orders[0] if orders else None
+
+
+def _settle_negative(columns: Columns, order: Field | None) -> None:
+    """A flag, the time of a cancellation, or an order's status. Any one of them makes a row negative."""
+    flags, times, statuses = ROLES["events"]["negative"]
+    if chosen := columns.roles.get("negative"):
+        found = [chosen]
+    else:
+        found = columns.named(f"{flags} {times}")
+        found += [c for c in columns.named(statuses) if columns.has_row(f"regexp_matches({c.text}, '(?i){_UNDONE}')")]
+    conditions = []
+    for column in found:
+        value = (columns.filled(column, order) if order else column).text
+        conditions += [flag_of(value), f"regexp_full_match({value}, '(?i)(wc-)?({_UNDONE})')"]
+        if not names_of(column) & {*f"{flags} {statuses}".split()}:
+            conditions.append(rf"regexp_matches({value}, '^\d*[1-9]\d*[-/.]\w+[-/.]|^\d{{9}}') and {value} >= '001'")
+    if found:
+        name = ", ".join(map(columns.label, found))
+        columns.roles["negative"] = columns.compute(f"({' or '.join(conditions)})::text", *found, name=name)
+
+
+def _excuse_itemless(columns: Columns) -> None:
+    """An analytics export has all events. Those of a type that never names an item are not bad rows."""
+    item = known(columns.roles["item_id"])
+    if "event" in columns.roles and columns.has_row(f"{item} is null and __problem is null"):
+        event = f"coalesce({columns.roles['event'].text}, '')"
+        query = f"select distinct {event} from ({columns.rows}) where {item} is not null limit 1000"
+        if types := [name for (name,) in columns.db.execute(query).fetchall()]:
+            columns.itemless += f" or {event} not in {literals(types)}"
+    if "impressions" in columns.roles:
+        columns.itemless = f"({columns.itemless}) and {is_empty(columns.roles['impressions'].text)}"
+    if columns.itemless != "false":
+        columns.itemless = f"{item} is null and ({columns.itemless})"

@@ -1,0 +1,167 @@
+"""Finding the item's id, which may be in a list, and checking it against its values and the other tables."""
+
+from collections.abc import Iterator
+
+from recsys_assets.ingest.formats.nesting import element_fields, unnest_sql
+from recsys_assets.ingest.formats.sheet import Field
+from recsys_assets.ingest.matched import Columns, known, names_of
+from recsys_assets.ingest.names import ROLES, mentions_item_id, plain, singular, words
+from recsys_assets.ingest.sql import literal, one_value
+
+# Even with one value, these are the item. A constant `app_id` is the tracker's own.
+_CERTAIN = {"itemid", "item", "productid", "product", "sku", "lineitemsku", "tisku", "asin", "parentasin", "isbn"}
+_NOT_ITEMS = """event message row log record line lineitem user customer session visit order transaction request
+    impression category brand store shop site seller merchant vendor campaign device stream tenant tracking trace
+    anonymous pseudo client account app page view insert batch click action type country region city org project"""
+_FEWEST_ROWS = 3  # to call a column constant
+_MAX_LISTS = 2  # a session's events, and each event's items
+
+
+def unnest_items(columns: Columns, chosen: str | None) -> None:
+    """Give each element of the one list that holds the items a row of its own."""
+    fields = [column for column in columns.fields if column.shape is None]
+    beside = [column for column in fields if _rank(columns, column, chosen) is not None]
+    routes = {
+        lists: min(ranks)
+        for lists, parts in _routes(columns.fields)
+        if (ranks := [rank for part in parts if (rank := _rank(columns, part, chosen)) is not None])
+    }
+    if not routes:
+        return
+    # A row that names its own item may also list others, such as related ones.
+    own_item = min(_varied(columns, beside), key=lambda column: _rank(columns, column, chosen) or 0, default=None)
+    when = f"{known(own_item)} is null" if own_item else "true"
+    if own_item and not columns.has_row(when):
+        return
+    best = [lists for lists, rank in routes.items() if rank == min(routes.values())]
+    columns.only("item_id", [lists[-1] for lists in best])
+    for depth, holder in enumerate(best[0]):
+        # Lists of ids, times and ratings that lie side by side are read in step.
+        holders = [holder, *(_parallel(columns, holder) if not isinstance(holder.shape[0], dict) else [])]
+        aliases = [f"__element{depth}_{number}" for number in range(len(holders))]
+        added = ", ".join(f"{unnest_sql(one, when)} as {alias}" for one, alias in zip(holders, aliases, strict=True))
+        columns.rows = f"select *, {added} from ({columns.rows})"
+        columns.fields = [column for column in columns.fields if column not in holders]
+        for one, alias in zip(holders, aliases, strict=True):
+            columns.fields += element_fields(one, alias)
+        columns.itemless = f"{aliases[0]} is null"
+    columns.is_costly = True
+    columns.notes.append(f"Read each element of {best[0][-1].name} as a row.")
+
+
+def find_item(columns: Columns) -> Field | None:
+    ranks = {column: rank for column in columns.free if (rank := _rank(columns, column)) is not None}
+    named = sorted(ranks, key=ranks.__getitem__)
+    if columns.sheet.file.kind == "items":
+        return _catalogue_key(columns, named, ranks)
+    found = _varied(columns, named) or [column for column in named if names_of(column) & _CERTAIN][:1]
+    if not found:
+        return _lone_id(columns)
+    # One event may have `product_id`, and another a list of products that each have one.
+    alike = [column for column in found if _leaf(column) == _leaf(found[0])]
+    if any(column.inner is not None for column in alike):
+        return columns.first_of(alike)
+    return _best_known(columns, [column for column in found if ranks[column] == ranks[found[0]]])
+
+
+def _routes(fields: list[Field], lists: tuple[Field, ...] = ()) -> Iterator[tuple[tuple[Field, ...], list[Field]]]:
+    """Each list, after the lists that it is inside, with the plain fields of its elements."""
+    shown = {name for tier in ROLES["events"]["impressions"] for name in tier.split()}
+    for holder in fields:
+        if isinstance(holder.shape, list) and len(lists) < _MAX_LISTS and not names_of(holder) & shown:
+            parts = element_fields(holder, f"__element{len(lists)}_0")
+            yield (*lists, holder), [part for part in parts if part.shape is None]
+            yield from _routes(parts, (*lists, holder))
+
+
+def _parallel(columns: Columns, holder: Field) -> list[Field]:
+    roles = ROLES["events"]
+    names = {
+        name for role in ("timestamp", "event", "rating", "weight") for tier in roles[role] for name in tier.split()
+    }
+    lists = [column for column in columns.fields if isinstance(column.shape, list) and column != holder]
+    return [column for column in lists if singular(column.name.rpartition(".")[2]) in names]
+
+
+def _rank(columns: Columns, column: Field, chosen: str | None = None) -> float | None:
+    """Lower for a surer name, and None for one that isn't an item's."""
+    if chosen:
+        return 0 if plain(chosen) == plain(column.name) or plain(chosen) in names_of(column) else None
+    tiers, names = ROLES[columns.sheet.file.kind]["item_id"], names_of(column)
+    for rank, tier in enumerate(tiers):
+        if names & {*tier.split()}:
+            # Beside a `product_id`, an element's own `id` numbers the line of the order.
+            return max(rank, 2.5) if column.inner == "id" else rank
+    return len(tiers) if mentions_item_id(column.name.rpartition(".")[2]) else None
+
+
+def _leaf(column: Field) -> str:
+    return singular(column.name.rpartition(".")[2])
+
+
+def _varied(columns: Columns, found: list[Field]) -> list[Field]:
+    """Without the columns that are empty, or that have one value and could be something else."""
+    return [column for column in found if columns.sample(column) and not _is_constant(columns, column)]
+
+
+def _is_constant(columns: Columns, column: Field) -> bool:
+    values = columns.sample(column)
+    if len(values) < _FEWEST_ROWS or len(set(values)) > 1 or names_of(column) & _CERTAIN:
+        return False
+    if columns.has_row(f"{column.text} <> {literal(values[0])}") or _matches(columns, column):
+        return False
+    note = f'"{columns.label(column)}" has one value, so it is not the item.'
+    columns.notes += [note] * (note not in columns.notes)
+    return True
+
+
+def _id_like(columns: Columns) -> list[Field]:
+    return [
+        column
+        for column in columns.free
+        if (column.own or column.inner) and (parts := words(column.name))[1:] and parts[-1] in ("id", "sku", "code")
+    ]
+
+
+def _lone_id(columns: Columns) -> Field | None:
+    found = [
+        column
+        for column in _id_like(columns)
+        if words(column.name)[-1] != "code" and not {*words(column.inner or column.name)} & {*_NOT_ITEMS.split()}
+    ]
+    found = _varied(columns, found)
+    return found[0] if len(found) == 1 else None
+
+
+def _catalogue_key(columns: Columns, named: list[Field], ranks: dict[Field, float]) -> Field | None:
+    """A catalogue may have an id, a SKU and a handle. The right one is the one that the log uses."""
+    filled = _varied(columns, named) or named
+    surest = [column for column in filled if ranks[column] == ranks[filled[0]]]
+    candidates = list(dict.fromkeys([*filled, *_id_like(columns)]))
+    if candidates[1:] or (candidates and not surest):
+        matches = {column: _matches(columns, column) for column in candidates}
+        best = max(matches, key=matches.__getitem__)
+        # Numbers of any kind match a log's numbered ids by chance, so a name must be clearly beaten.
+        if matches[best] > 2 * max((matches[column] for column in surest), default=0) and (
+            best in named or len(set(columns.sample(best))) > 0.9 * len(columns.sample(best))
+        ):
+            return best
+    return _best_known(columns, surest) if surest else _lone_id(columns)
+
+
+def _best_known(columns: Columns, tied: list[Field]) -> Field:
+    if tied[1:]:
+        matches = {column: _matches(columns, column) for column in tied}
+        tied = [column for column in tied if 2 * matches[column] >= max(matches.values())]
+    return columns.only("item_id", tied)
+
+
+def _matches(columns: Columns, column: Field) -> int:
+    """How many of the column's values are items that were loaded before."""
+    if not columns.has_table("events"):
+        return 0
+    loaded = "select item_id from events union select item_id from listed_items"
+    count: int = one_value(
+        columns.db, f"select count(distinct {column.text}) from ({columns.rows}) where {column.text} in ({loaded})"
+    )
+    return count

@@ -1,0 +1,140 @@
+"""Finding who acted: a signed-in user, else an anonymous id or a session, else nobody."""
+
+from dataclasses import replace
+
+from recsys_assets.ingest.formats.sheet import Field
+from recsys_assets.ingest.matched import NOT_SET, Columns, known, names_of
+from recsys_assets.ingest.names import EMAILS, ROLES, SESSIONS, VISITORS
+from recsys_assets.ingest.sql import literal, literals, one_row, one_value
+
+# What exports write where they don't know the user. Each could also be somebody's id, so its rows decide.
+_PLACEHOLDERS = [
+    *[
+        "na",
+        "n/a",
+        "#n/a",
+        "<na>",
+        "nan",
+        "null",
+        "none",
+        "nil",
+        "undefined",
+        "unknown",
+        "guest",
+        "anonymous",
+        "anon",
+        "-",
+        "-1",
+        "0",
+    ],
+    *(r"\n", NOT_SET, "00000000-0000-0000-0000-000000000000"),
+]
+_SESSION = "session:"
+
+
+def find_user(columns: Columns) -> Field | None:
+    tiers = [found for tier in ROLES[columns.sheet.file.kind]["user_id"] if (found := columns.named(tier))]
+    if not tiers:
+        return None
+    stand_ins = _stand_ins(columns)
+    signed_in = [found for found in tiers if found[0] not in stand_ins]
+    # An empty `user_id` beside an anonymous id stays the user, so that every file of a log is read alike.
+    filled = [kept for found in signed_in or tiers if (kept := [column for column in found if columns.sample(column)])]
+    found = (filled or signed_in or tiers)[0]
+    if found[1:]:
+        found = [column for column in found if column.own] or found
+        found = [column for column in found if len(set(columns.sample(column))) > 1] or found
+    return columns.only("user_id", found)
+
+
+def identify(columns: Columns) -> None:
+    """Replace the user ids that stand for nobody."""
+    user = columns.roles["user_id"]
+    stand_ins = [column for column in _stand_ins(columns, columns.fields) if column.sql != user.sql]
+    stand_ins = [column for column in stand_ins if columns.sample(column)]
+    counts = _anonymous_ids(columns, user, stand_ins)
+    columns.anonymous, columns.stand_ins = list(counts), stand_ins
+    has_log = columns.has_table("events") and one_value(columns.db, "select true from events limit 1")
+    if not counts and not (stand_ins and has_log):
+        return
+    person = f"if({user.text} in {literals(value for value in counts if value)}, null, {user.text})"
+    if stand_ins:
+        stand_in = f"coalesce({', '.join(map(_stand_in_sql, stand_ins))})"
+        # An id that several users have signed in on is a shared device.
+        columns.db.execute(f"""
+            create or replace temp table sheet_links as
+            select {stand_in} as __stand_in, min({person}) as __person from ({columns.rows})
+            where __stand_in is not null group by __stand_in having min({person}) = max({person})""")
+        columns.has_links = True
+        if not counts:
+            return
+        columns.rows = f"select * from ({columns.rows}) left join sheet_links on {stand_in} = __stand_in"
+        person, columns.is_costly = f"coalesce({person}, __person, {stand_in})", True
+    columns.roles["user_id"] = replace(columns.compute(person, user, *stand_ins), type=user.type)
+    ids = " or ".join(f'"{value}"' if value else "empty" for value in counts)
+    fate = "they count only towards popularity"
+    if stand_ins:
+        fate = f"they go by {', else '.join(map(columns.label, stand_ins))}, or by the user who signed in on it"
+    columns.notes.append(f"{sum(counts.values()):,} rows are anonymous, as {columns.label(user)} is {ids}: {fate}.")
+
+
+def update_log(columns: Columns) -> None:
+    """Apply what the sheet says about who is who to the events loaded before, which it may repeat."""
+    if placeholders := [value for value in columns.anonymous if value]:
+        columns.db.execute(f"update events set user_id = null where user_id in {literals(placeholders)}")
+    if columns.has_links:
+        columns.db.execute("update events set user_id = __person from sheet_links where user_id = __stand_in")
+
+
+def _stand_ins(columns: Columns, among: list[Field] | None = None) -> list[Field]:
+    return [column for column in columns.named(f"{EMAILS} {VISITORS} {SESSIONS}", among) if column.shape is None]
+
+
+def _stand_in_sql(column: Field) -> str:
+    """Sessions and numbered visitors get a prefix, since session 41 is not user 41."""
+    value = f"if(lower({column.text}) in {literals(set(_PLACEHOLDERS) - {'0'})}, null, {column.text})"
+    if names_of(column) & {*SESSIONS.split()}:
+        return f"'{_SESSION}' || {value}"
+    return rf"if(regexp_full_match({column.text}, '\d+'), 'visitor:', '') || {value}"
+
+
+def _anonymous_ids(columns: Columns, user: Field, stand_ins: list[Field]) -> dict[str | None, int]:
+    """The ids that many people share, each with its number of rows. None is the empty id."""
+    db, item = columns.db, columns.roles.get("item_id") or columns.roles["impressions"]
+    emails = columns.named(EMAILS, stand_ins)
+    ids = f"""select {user.text} as id, {emails[0].text if emails else "null"} as email from ({columns.rows})
+        where __problem is null and __wanted and {known(item)} is not null"""
+    is_placeholder = f"(id is null or lower(id) in {literals(_PLACEHOLDERS)})"
+    found = db.execute(
+        f"select id, count(*), count(distinct email) from ({ids}) where {is_placeholder} group by id order by id"
+    ).fetchall()
+    if not found:
+        return {}
+    users, most, mean = one_row(
+        db,
+        f"""select count(*), coalesce(max(rows), 0), coalesce(avg(rows), 0)
+        from (select count(*) as rows from ({ids}) where not {is_placeholder} group by id)""",
+    )
+    anonymous = {}
+    for value, rows, addresses in found:
+        if value == "0":  # in many logs, simply the first user
+            is_outsized = users >= 5 and rows >= max(20, 3 * most)
+        else:
+            is_outsized = rows >= 3 and rows >= (3 if rows > most else 20) * mean
+        if value is None and (stand_ins or not users):
+            is_anonymous = bool(stand_ins)  # with no id of any kind, the file is broken
+        else:
+            is_anonymous = is_outsized or addresses > 1 or _was_anonymous(columns, value)
+        if is_anonymous:
+            anonymous[value] = rows
+    return anonymous
+
+
+def _was_anonymous(columns: Columns, value: str | None) -> bool:
+    """A small file can't show an outsized share. It follows a log that has anonymous rows and no such user."""
+    if not columns.has_table("events"):
+        return False
+    is_theirs = f"user_id = {literal(value)}" if value else "false"
+    query = f"""select bool_or(user_id is null or starts_with(user_id, '{_SESSION}'))
+        and bool_or({is_theirs}) is not true from events"""
+    return bool(one_value(columns.db, query))
