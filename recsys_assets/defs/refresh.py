@@ -14,10 +14,11 @@ from recsys_assets.content.text import encoder_id, load_encoder
 from recsys_assets.distributed.connection import check_ray
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
-from recsys_assets.ingest import holding, layouts, movielens
+from recsys_assets.ingest import holding, layouts, ledger, movielens
 from recsys_assets.ingest.raw import keep, now
 from recsys_assets.ingest.sql import cause, is_out_of_room
 from recsys_assets.operation.access import claim_warehouse
+from recsys_assets.operation.migration import migrate
 from recsys_assets.operation.plan import RECLUSTER, RETRAIN
 from recsys_assets.operation.simulation import mixing_error, origins, provide_events
 from recsys_assets.operation.undo import undone_on_failure
@@ -55,10 +56,12 @@ def run(
     }
     given = any(sources.values()) or dataset not in (None, "simulated")
     with place.writing(), tempfile.TemporaryDirectory() as downloads:
+        migrate(place)
         if not place.settings_file.exists() and (recorded := layouts.last_used(place.raw)):
             progress.say(f"{place.settings_file} is missing. Its [input] section is restored from {place.raw}.")
             changes = recorded | changes
-        if dataset == "simulated" or not (given or place.settings_file.exists() or origins(place)):
+        has_events = origins(place) or ledger.stored(place.raw, "events")
+        if dataset == "simulated" or not (given or place.settings_file.exists() or has_events):
             changes = _DEMO | changes
         chosen, settings_text = read_settings(place.settings_file, changes)
         check_ray(chosen.ray)
@@ -67,7 +70,7 @@ def run(
         if dataset not in (None, "simulated"):
             for kind, path in _movielens(str(dataset), Path(downloads)).items():
                 sources[kind].insert(0, path)  # type: ignore[index]
-        if not (chosen.simulated or sources["events"] or origins(place)):
+        if not (chosen.simulated or sources["events"] or has_events):
             raise RecsysError(f"{place.root} has no events yet. Add some with --events PATH.")
         if place.warehouse.exists():
             claim_warehouse(place)

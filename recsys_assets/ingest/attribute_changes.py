@@ -28,8 +28,8 @@ def clear(db: DuckDBPyConnection, kind: Kind) -> None:
         db.execute(f"delete from {kind.removesuffix('s')}_changes")
 
 
-def remember_table(db: DuckDBPyConnection, kind: Kind) -> None:
-    db.execute(f"create or replace temp table {BEFORE} as from {TABLES[kind]}")
+def remember_table(db: DuckDBPyConnection, table: str) -> None:
+    db.execute(f"create or replace temp table {BEFORE} as from {table}")
 
 
 def forget_table(db: DuckDBPyConnection) -> None:

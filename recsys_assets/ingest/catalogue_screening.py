@@ -16,11 +16,11 @@ _NEARLY_ALL = 0.9
 def fault_of(db: DuckDBPyConnection, kind: Kind) -> str | None:
     """Why the batch, which is in the table but not committed, looks broken."""
     if kind == "items":
-        return _delisting(db) or _columns(db, kind) or _other_ids(db)
+        return delisting(db, TABLES[kind]) or _columns(db, kind) or _other_ids(db)
     return _columns(db, kind)
 
 
-def _delisting(db: DuckDBPyConnection) -> str | None:
+def delisting(db: DuckDBPyConnection, table: str) -> str | None:
     """Clearing out old stock is ordinary, as long as what users now engage with stays."""
     before, after, demand_before, demand_after = one_row(
         db,
@@ -30,7 +30,7 @@ def _delisting(db: DuckDBPyConnection) -> str | None:
         known as (
             select coalesce(demand, 0) as demand, coalesce(new.available, true) as now,
                 coalesce(old.available, logged.item_id is not null) as earlier
-            from listed_items new full join logged using (item_id) left join {BEFORE} old using (item_id))
+            from {table} new full join logged using (item_id) left join {BEFORE} old using (item_id))
         select count(*) filter (earlier), count(*) filter (now),
             coalesce(sum(demand) filter (earlier), 0), coalesce(sum(demand) filter (now), 0) from known""",
     )

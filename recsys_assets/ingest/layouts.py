@@ -7,7 +7,7 @@ from typing import Any, get_args
 from recsys_assets.ingest import ledger
 from recsys_assets.settings.input import InputSettings, Kind
 
-_MEANINGS = ("event_types", "min_rating")  # what events mean, which holds for all batches alike
+MEANINGS = ("event_types", "min_rating")  # what events mean, which holds for all batches alike
 
 
 def text_of(settings: InputSettings, kind: Kind) -> str:
@@ -20,14 +20,20 @@ def text_of(settings: InputSettings, kind: Kind) -> str:
     return settings.model_dump_json(include=shared | {kind}, exclude_defaults=True)
 
 
+def as_recorded(text: str) -> InputSettings:
+    """Bad rows that were accepted once with these settings are accepted again."""
+    return InputSettings.model_validate_json(text).model_copy(update={"max_rejected": 1})
+
+
 def updated(own: str, previous: str, today: InputSettings, kind: Kind) -> InputSettings:
     """A batch's `own` settings, with whatever has changed from the home's `previous` ones to those of `today`."""
     recorded, before, now = (_flat(text) for text in (own, previous, text_of(today, kind)))
-    changed = {name for name in before.keys() | now.keys() if before.get(name) != now.get(name)} | set(_MEANINGS)
+    changed = {name for name in before.keys() | now.keys() if before.get(name) != now.get(name)} | set(MEANINGS)
     values = {name: value for name, value in recorded.items() if name not in changed}
     values |= {name: value for name, value in now.items() if name in changed}
-    # Its bad rows were accepted once, so only other settings can make them too many.
-    nested: dict[str, Any] = {kind: {}, "max_rejected": 1 if values == recorded else today.max_rejected}
+    if values == recorded:
+        return as_recorded(own)
+    nested: dict[str, Any] = {kind: {}, "max_rejected": today.max_rejected}
     for name, value in values.items():
         section, _, key = name.rpartition(".")
         (nested[section] if section else nested)[key] = value

@@ -168,7 +168,7 @@ class _Load:
         elif last_state == state and not batches:
             return Loaded(version, rows, 0, 0, 0, 0)
 
-        counts = []
+        counts, screened = [], []
         released = {batch.digest for batch in holding.held(db, raw, kind, holding.RELEASED)}
         for batch in track(batches, f"loading {kind}"):
             if batch.digest in self.broken:
@@ -186,18 +186,19 @@ class _Load:
                 )
             elif self.intake.screened and before and batch.digest not in released:
                 counts.append(self._read_screened(batch))
+                screened.append(batch)
             else:
-                counts.append(_add(db, kind, batch, self.settings))
+                counts.append(add_batch(db, kind, batch, self.settings))
             holding.let_in(db, kind, batch.digest)
         if kind != "items":
             forgotten.erase_rows(db, raw, kind)
             forgotten.erase_rows(db, raw, "user_changes")
-        attribute_changes.forget_table(db)
         _check_named_columns(ledger.all_readings(db, kind))
         if kind == "events":
             check_log(db, self.settings)
         if kind == "items":
-            combine_items(db)
+            self._combine_items(screened)
+        attribute_changes.forget_table(db)
         version, rows = warehouse.fingerprint(db, kind)
         db.execute("delete from loads where kind = ?", [kind])
         db.execute("insert into loads values (?, ?, ?, ?)", [kind, state, version, rows])
@@ -221,16 +222,22 @@ class _Load:
         released = holding.held(db, raw, kind, holding.RELEASED)
         return retried + released + [batch for batch in arrived if batch.digest not in known]
 
+    def _combine_items(self, screened: list[Batch]) -> None:
+        """A complete catalogue delists what it leaves out, which shows only once all its parts are in."""
+        attribute_changes.remember_table(self.db, "items")
+        combine_items(self.db)
+        if screened and (fault := catalogue_screening.delisting(self.db, "items")):
+            raise _Broken(screened[-1], fault)
+
     def _read_again(self, batch: Batch, previous: str) -> Counts:
         """With its own settings, and what has changed in the home's since the last load if it can be read with that."""
         assert batch.settings
-        if not batch.path.stat().st_size:  # home format 1 loaded such files
-            ledger.record(self.db, self.kind, batch, batch.settings, [], _total([]))
-            return _total([])
         if batch.settings in self.outdated:
             previous = layouts.text_of(self.settings, self.kind)
         try:
-            return _add(self.db, self.kind, batch, layouts.updated(batch.settings, previous, self.settings, self.kind))
+            return add_batch(
+                self.db, self.kind, batch, layouts.updated(batch.settings, previous, self.settings, self.kind)
+            )
         except RecsysError as error:
             raise _UnreadableNow(error, batch) from error
 
@@ -238,7 +245,7 @@ class _Load:
         db, kind, command_start = self.db, self.kind, self.intake.command_start
         explain: Callable[[RecsysError], str] = partial(without_values, name=batch.name)
         try:
-            counts = _add(db, kind, batch, self.settings)
+            counts = add_batch(db, kind, batch, self.settings)
             if kind == "events":
                 explain = str  # what is wrong with the log as a whole quotes no row
                 check_log(db, self.settings)
@@ -255,14 +262,15 @@ class _Load:
         return counts
 
 
-def _add(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettings) -> Counts:
+def add_batch(db: DuckDBPyConnection, kind: Kind, batch: Batch, settings: InputSettings) -> Counts:
     add = add_events if kind == "events" else add_listing
     counts, readings = [], []
     if kind != "events":
         if batch.log_end is None:
             batch = replace(batch, log_end=one_value(db, "select max(timestamp) from events"))
-        attribute_changes.remember_table(db, kind)
-    for sheet in open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
+        attribute_changes.remember_table(db, attribute_changes.TABLES[kind])
+    is_void = batch.settings and batch.path.exists() and not batch.path.stat().st_size  # home format 1 loaded these
+    for sheet in () if is_void else open_sheets(db, File(batch.path, batch.name, kind, getattr(settings, kind))):
         try:
             columns = match_columns(db, sheet)
             counts.append(add(db, columns, batch.digest, settings))
