@@ -18,10 +18,10 @@ from recsys_assets.ingest import holding, layouts, ledger, movielens
 from recsys_assets.ingest.raw import keep, now
 from recsys_assets.ingest.sql import cause, is_out_of_room
 from recsys_assets.operation.access import claim_warehouse
-from recsys_assets.operation.migration import migrate
 from recsys_assets.operation.plan import RECLUSTER, RETRAIN
 from recsys_assets.operation.simulation import mixing_error, origins, provide_events
 from recsys_assets.operation.undo import undone_on_failure
+from recsys_assets.operation.upkeep import managed_run
 from recsys_assets.registry.location import outside_uri
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.input import Kind
@@ -55,8 +55,7 @@ def run(
         "users": [] if users is None else [users],
     }
     given = any(sources.values()) or dataset not in (None, "simulated")
-    with place.writing(), tempfile.TemporaryDirectory() as downloads:
-        migrate(place)
+    with place.writing(), managed_run(place), tempfile.TemporaryDirectory() as downloads:
         if not place.settings_file.exists() and (recorded := layouts.last_used(place.raw)):
             progress.say(f"{place.settings_file} is missing. Its [input] section is restored from {place.raw}.")
             changes = recorded | changes
@@ -72,11 +71,9 @@ def run(
                 sources[kind].insert(0, path)  # type: ignore[index]
         if not (chosen.simulated or sources["events"] or has_events):
             raise RecsysError(f"{place.root} has no events yet. Add some with --events PATH.")
-        if place.warehouse.exists():
-            claim_warehouse(place)
 
         # A run that was given nothing has nothing to take back, and what it loaded keeps the snapshot fresh.
-        undoable = given or changes or drop or release or not place.pointer("champion")
+        undoable = given or changes or drop or release or not (place.artifacts / "champion").exists()
         added: list[Path] = []
         with undone_on_failure(place, added) if undoable else nullcontext():
             if outside_uri():  # a server that is down or taken is refused before any work

@@ -8,11 +8,11 @@ import dagster as dg
 from recsys_assets import progress
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import digest, record, versioned
+from recsys_assets.health.problems import quarantined
 from recsys_assets.ingest import holding
 from recsys_assets.ingest.load import Intake, Loaded, load_events, load_items, load_users
 from recsys_assets.operation.arrivals import settled_arrivals
 from recsys_assets.operation.simulation import origin_of, provide_events
-from recsys_assets.operation.status import quarantined
 
 _MOST_UNLISTED = 0.5
 

@@ -17,6 +17,7 @@ from recsys_assets.operation import snapshots
 from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.operation.arrivals import settled_arrivals
 from recsys_assets.operation.exports import scrub_exports
+from recsys_assets.operation.migration import migrate
 from recsys_assets.operation.redaction import Redactor
 from recsys_assets.registry.location import database, outside_uri
 from recsys_assets.settings.file import read_settings
@@ -78,6 +79,7 @@ def _has_used_a_server(home: Home) -> bool:
 
 
 def _forget_in_home(home: Home, user_id: str) -> Forgotten:
+    migrate(home)
     settings, redactor = read_settings(home.settings_file)[0], Redactor(user_id)
     home.tombstones.add(user_id)
     if outside_uri() or _has_used_a_server(home):

@@ -10,6 +10,7 @@ from recsys_assets.health.webhook import notify
 from recsys_assets.home import Home
 from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.operation.forgetting import finish_forgetting, note_server
+from recsys_assets.operation.migration import migrate
 
 _in_progress: dict[Path, Outcome] = {}
 
@@ -23,6 +24,7 @@ def managed_run(home: Home) -> Iterator[Outcome]:
     try:
         with recorded(home) as outcome:
             _in_progress[home.root] = outcome
+            migrate(home)
             finish_forgetting(home)
             remove_damage(home)
             if home.warehouse.exists():

@@ -41,10 +41,10 @@ def test_a_failed_run_leaves_the_home_as_it_was(home, message, arguments):
 
 def test_a_text_model_that_cannot_be_loaded_changes_nothing(home, tmp_path):
     (tmp_path / "empty").mkdir()
-    before = contents(home.root, leaving=[".lock"])
+    before = contents(home.root, leaving=RECORDS)
     with pytest.raises(RecsysError, match="Can't load the text model"):
         recsys_assets.run(home.root, events=NEXT, settings={"text.model": str(tmp_path / "empty")})
-    assert contents(home.root, leaving=[".lock"]) == before
+    assert contents(home.root, leaving=RECORDS) == before
 
 
 def test_the_command_gives_one_line_and_a_failing_exit(tmp_path):

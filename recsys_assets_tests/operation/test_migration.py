@@ -14,19 +14,20 @@ import pytest
 
 import recsys_assets
 from recsys_assets import Recommender, RecsysError, storage
+from recsys_assets.health.problems import batches
 from recsys_assets.home import Home
 from recsys_assets.ingest import holding
 from recsys_assets.ingest.load import load_table
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation import migration
-from recsys_assets.operation.status import batches, status
+from recsys_assets.operation.status import status
 from recsys_assets.registry.location import tracking_uri
 from recsys_assets.registry.models import Registry
 from recsys_assets.settings.file import read_settings
 from recsys_assets_tests.defs.days import days, drop_in, query
 
 RELEASE = "f2ee7c1"
-FORGOTTEN = "user-007"
+FORGOTTEN = "user-010"
 SETTINGS = """# Kept as it is.
 list_length = 5
 [retrieval]
