@@ -59,7 +59,8 @@ with duckdb.connect(home.warehouse) as db:
         shutil.copytree(day, home.raw, dirs_exist_ok=True)
         for kind in ("events", "items", "users"):
             load_table(db, home.raw, kind, InputSettings(), Intake(screened=number > 0))
-    holding.drop(db, "mistake.csv")
+        if number == 0:
+            holding.drop(db, "mistake.csv")
 recsys_assets.run(home.root)
 forget(home, sys.argv[3])
 """
@@ -75,15 +76,19 @@ def files_by_day():
     orders = days(9).assign(order_id=lambda log: "o" + log.user_id, quantity=[-1] + [1] * (len(days(9)) - 1))
     items = days(1, 20)[["item_id"]].drop_duplicates().assign(available=1, brand="acme")
     return [
-        {"events/export.csv": days(1, 8), "items/catalogue.csv": items, "users/users.csv": days(1)[["user_id"]]},
+        {
+            "events/export.csv": days(1, 8),
+            "events/mistake.csv": days(12),
+            "items/catalogue.csv": items,
+            "users/users.csv": days(1)[["user_id"]],
+        },
         {"events/export.csv": orders, "items/catalogue.csv": items[:5].assign(available=0)},
         {"events/export.csv": days(10), "items/catalogue.csv": items[-5:], "events/lost.csv": days(11)},
         {
-            "events/mistake.csv": days(12),
             "events/empty.csv": None,
             "events/broken.csv": days(13).assign(timestamp="user-123"),
             # Today's reader refuses an item column with one value.
-            "events/one-item.csv": days(14).assign(item_id="item-0", kind="a"),
+            "events/one-item.csv": days(5)[:250].assign(item_id="item-0"),
         },
     ]
 
