@@ -12,7 +12,7 @@ _STRICT = " ".join(ROLES["items"]["available"])  # a value of these that isn't u
 _IN_STOCK = (
     flags("available instock") + " availability availableforsale " + each("stock inventory availability", "status")
 )
-_ON = flags("active published enabled visible listed live") + " publishedononlinestore"
+_ON = flags("active published enabled visible listed") + " publishedononlinestore"
 _STATUS = "status state visibility visibilityincatalog catalogvisibility " + each("product item post listing", "status")
 _OFF = flags(
     "hidden deleted archived discontinued disabled draft soldout outofstock removed delisted inactive unavailable"

@@ -3,6 +3,7 @@
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.ingest.formats.parquet import naming_damage
+from recsys_assets.ingest.item_column import check_ids_meet
 from recsys_assets.ingest.matched import Columns
 from recsys_assets.ingest.names import IDS, ITEM_TEXT
 from recsys_assets.ingest.sql import literals, one_row, one_value
@@ -41,8 +42,9 @@ def _add_listing(db: DuckDBPyConnection, columns: Columns, batch: str, settings:
     good, kept = one_row(db, f"select count(*), count(distinct {key}) from sheet_good")
     rejected = reject_rest(db, columns, faults, batch, settings, good)
     if kind == "items":
+        check_ids_meet(columns)
         _note_delivery(db, columns, settings.items.complete)
-        _note_reasons(db, columns, settings.items.complete)
+        _note_reasons(db, columns, is_whole_answer=settings.items.complete or settings.items.available is not None)
     merged = {name: _merged(name) for name in values if name not in (key, "reasons")}
     other_features = f"""map_from_entries(list_filter(
         map_entries({table}.features), lambda entry: entry.key not in {literals(columns.features)}))"""
@@ -60,11 +62,11 @@ def _add_listing(db: DuckDBPyConnection, columns: Columns, batch: str, settings:
     return Counts(good + rejected, kept, rejected, good - kept)
 
 
-def _note_reasons(db: DuckDBPyConnection, columns: Columns, is_complete: bool) -> None:
+def _note_reasons(db: DuckDBPyConnection, columns: Columns, is_whole_answer: bool) -> None:
     """Each column answers for itself, so that a file of stock counts doesn't publish a draft."""
     if "available" not in columns.roles:
         return
-    overrules = is_complete or columns.roles["available"].name.lower() == "available"
+    overrules = is_whole_answer or columns.roles["available"].name.lower() == "available"
     restated = "true" if overrules else f"name in {literals(columns.roles['available'].name.split(', '))}"
     db.execute(f"delete from unavailable_items where {restated} and item_id in (select item_id from sheet_good)")
     db.execute(

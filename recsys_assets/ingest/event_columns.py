@@ -68,7 +68,7 @@ def _settle_type(columns: Columns) -> None:
         parts = words(column.inner or column.name)
         is_bare = bool(names_of(column) & {"type"})
         is_action = bool(parts and _ACTIONS & {*parts} and parts[-1] in _ACTIONS | _CODES)
-        if not (is_bare or is_action) or not (values := columns.sample(column)):
+        if not (is_bare or is_action) or column in columns.features.values() or not (values := columns.sample(column)):
             continue
         distinct = {*values}
         is_known = 2 * sum(meaning_of(value) is not None for value in values) > len(values)

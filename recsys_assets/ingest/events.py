@@ -9,6 +9,7 @@ from recsys_assets.ingest.catalogue import item_text_sql
 from recsys_assets.ingest.duplicates import IDENTITY, insert_new
 from recsys_assets.ingest.event_types import check_no_types_missed, check_views, event_lists
 from recsys_assets.ingest.formats.parquet import naming_damage
+from recsys_assets.ingest.item_column import remember_other_ids
 from recsys_assets.ingest.matched import Columns
 from recsys_assets.ingest.names import ITEM_TEXT
 from recsys_assets.ingest.sql import literal, one_row, one_value
@@ -33,6 +34,7 @@ def add_events(db: DuckDBPyConnection, columns: Columns, batch: str, settings: I
             fields["request_id"] = "coalesce(request_id, if(in_request, md5(concat(user_id, '@', timestamp)), null))"
         selected = ", ".join(f"{sql} as {name}" for name, sql in fields.items())
         update_log(columns)
+        remember_other_ids(columns)
         good, kept = insert_new(db, f"select {selected} from cleaned where __reason is null", batch, settings.timezone)
         rejected = reject_rest(db, columns, faults, batch, settings, good)
         _remember_item_text(db, columns, settings)

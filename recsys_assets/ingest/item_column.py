@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.nesting import element_fields, unnest_sql
 from recsys_assets.ingest.formats.sheet import Field
 from recsys_assets.ingest.matched import Columns, known, names_of
@@ -57,6 +58,7 @@ def find_item(columns: Columns) -> Field | None:
     found = _varied(columns, named) or [column for column in named if names_of(column) & _CERTAIN][:1]
     if not found:
         return _lone_id(columns)
+    columns.other_item_ids = found[1:]
     # One event may have `product_id`, and another a list of products that each have one.
     alike = [column for column in found if _leaf(column) == _leaf(found[0])]
     if any(column.inner is not None for column in alike):
@@ -138,15 +140,43 @@ def _catalogue_key(columns: Columns, named: list[Field], ranks: dict[Field, floa
     filled = _varied(columns, named) or named
     surest = [column for column in filled if ranks[column] == ranks[filled[0]]]
     candidates = list(dict.fromkeys([*filled, *_id_like(columns)]))
-    if candidates[1:] or (candidates and not surest):
-        matches = {column: _matches(columns, column) for column in candidates}
+    if earlier := _earlier_key(columns):  # a file of new items matches nothing, though its `parent_id` would
+        if same := [column for column in candidates if column.name == earlier]:
+            return same[0]
+        candidates = [column for column in filled if ranks[column] < len(ROLES["items"]["item_id"])]
+    if len(candidates) > len(surest):
+        matches = {column: _matches(columns, column) for column in [*surest, *candidates]}
         best = max(matches, key=matches.__getitem__)
         # Numbers of any kind match a log's numbered ids by chance, so a name must be clearly beaten.
-        if matches[best] > 2 * max((matches[column] for column in surest), default=0) and (
-            best in named or len(set(columns.sample(best))) > 0.9 * len(columns.sample(best))
-        ):
+        is_key = best in named or len(set(columns.sample(best))) > 0.9 * len(columns.sample(best))
+        if is_key and matches[best] > 2 * max((matches[column] for column in surest), default=0):
             return best
     return _best_known(columns, surest) if surest else _lone_id(columns)
+
+
+def _earlier_key(columns: Columns) -> str | None:
+    query = "select readings ->> '$[0].roles.item_id' from batches where kind = 'items' order by number desc limit 1"
+    return one_value(columns.db, query) if columns.has_table("batches") else None
+
+
+def remember_other_ids(columns: Columns) -> None:
+    """Keep a sample of the log's other item columns, since the catalogue is loaded after it."""
+    if columns.other_item_ids and not one_value(columns.db, "select true from other_item_ids limit 1"):
+        for column in columns.other_item_ids:
+            values = sorted(set(columns.sample(column)))
+            columns.db.execute("insert into other_item_ids select ?, unnest(?)", [column.name, values])
+
+
+def check_ids_meet(columns: Columns) -> None:
+    """Refuse a first catalogue that has none of the log's items, but has those of another column of the log."""
+    db, key = columns.db, columns.roles["item_id"]
+    ids = f"select {key.text} from ({columns.rows})"
+    better = one_value(db, f"select mode(name order by name) from other_item_ids where item_id in ({ids})")
+    if better and not _earlier_key(columns) and not _matches(columns, key):
+        raise RecsysError(
+            f"{columns.sheet.file.name}: has none of the log's items, but its ids are those of the log's column "
+            f'"{better}". Set input.events.item_id = "{better}".'
+        )
 
 
 def _best_known(columns: Columns, tied: list[Field]) -> Field:

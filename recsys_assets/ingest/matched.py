@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.sheet import Field, Sheet
-from recsys_assets.ingest.names import aliases
+from recsys_assets.ingest.names import ITEM_TEXT, aliases
 from recsys_assets.ingest.sql import identifier, one_value
 
 _SAMPLE = 1000
@@ -32,14 +32,16 @@ class Columns:
     itemless: str = "false"  # SQL for the rows that are rightly about no item, such as the start of a session
     anonymous: list[str | None] = field(default_factory=list)  # the user ids that stand for nobody
     stand_ins: list[Field] = field(default_factory=list)  # the ids that stand in for them
+    other_item_ids: list[Field] = field(default_factory=list)  # columns that a catalogue might go by instead
     has_links: bool = False  # whether the table `sheet_links` ties anonymous ids to users
     is_costly: bool = False  # whether `rows` is worth storing rather than computing on each pass
     _samples: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def free(self) -> list[Field]:
-        """Fields of plain values that have no role yet."""
-        used = {column.sql for column in [*self.roles.values(), *self.sources]}
+        """Fields of plain values that have no role yet. An item's text may also be its id."""
+        taken = [column for role, column in self.roles.items() if role not in ITEM_TEXT]
+        used = {column.sql for column in [*taken, *self.sources]}
         return [column for column in self.fields if column.sql not in used and column.shape is None]
 
     @property

@@ -8,27 +8,27 @@ from recsys_assets.ingest.names import EMAILS, ROLES, SESSIONS, VISITORS
 from recsys_assets.ingest.sql import literal, literals, one_row, one_value
 
 # What exports write where they don't know the user. Each could also be somebody's id, so its rows decide.
-_PLACEHOLDERS = [
-    *[
-        "na",
-        "n/a",
-        "#n/a",
-        "<na>",
-        "nan",
-        "null",
-        "none",
-        "nil",
-        "undefined",
-        "unknown",
-        "guest",
-        "anonymous",
-        "anon",
-        "-",
-        "-1",
-        "0",
-    ],
-    *(r"\n", NOT_SET, "00000000-0000-0000-0000-000000000000"),
+_WORDS = [
+    r"na",
+    r"n/a",
+    r"#n/a",
+    r"<NA>",
+    r"NaN",
+    r"null",
+    r"none",
+    r"nil",
+    r"undefined",
+    r"unknown",
+    r"guest",
+    r"anonymous",
+    r"anon",
+    r"-",
+    r"-1",
+    r"0",
+    r"\N",
 ]
+_SPELLINGS = {spell(word) for word in _WORDS for spell in (str, str.lower, str.upper, str.title)}
+_PLACEHOLDERS = sorted({*_SPELLINGS, NOT_SET, "00000000-0000-0000-0000-000000000000"})
 _SESSION = "session:"
 
 
@@ -92,7 +92,7 @@ def _stand_ins(columns: Columns, among: list[Field] | None = None) -> list[Field
 
 def _stand_in_sql(column: Field) -> str:
     """Sessions and numbered visitors get a prefix, since session 41 is not user 41."""
-    value = f"if(lower({column.text}) in {literals(set(_PLACEHOLDERS) - {'0'})}, null, {column.text})"
+    value = f"if({column.text} in {literals(word for word in _PLACEHOLDERS if word != '0')}, null, {column.text})"
     if names_of(column) & {*SESSIONS.split()}:
         return f"'{_SESSION}' || {value}"
     return rf"if(regexp_full_match({column.text}, '\d+'), 'visitor:', '') || {value}"
@@ -104,7 +104,7 @@ def _anonymous_ids(columns: Columns, user: Field, stand_ins: list[Field]) -> dic
     emails = columns.named(EMAILS, stand_ins)
     ids = f"""select {user.text} as id, {emails[0].text if emails else "null"} as email from ({columns.rows})
         where __problem is null and __wanted and {known(item)} is not null"""
-    is_placeholder = f"(id is null or lower(id) in {literals(_PLACEHOLDERS)})"
+    is_placeholder = f"(id is null or id in (select unnest({literals(_PLACEHOLDERS)})))"
     found = db.execute(
         f"select id, count(*), count(distinct email) from ({ids}) where {is_placeholder} group by id order by id"
     ).fetchall()

@@ -91,6 +91,21 @@ def test_the_catalogue_s_id_is_the_one_that_the_log_uses(warehouse):
     ]
 
 
+def test_a_file_of_new_items_keeps_the_catalogue_s_id(warehouse):
+    warehouse.send("user,item\nu,a\n")
+    for row in ("a,Chess,", "b,Chess 2,a"):
+        warehouse.send(f"id,title,parent_product_id\n{row}\n", kind="items")
+    assert warehouse.rows("item_id, title", "items") == [("a", "Chess"), ("b", "Chess 2")]
+
+
+def test_a_log_that_goes_by_other_ids_than_the_catalogue_is_told_its_column(warehouse):
+    warehouse.send("user,product_id,sku\nu,1,MUG\n")
+    with pytest.raises(RecsysError, match=r'input\.events\.item_id = "sku"'):
+        warehouse.send("id,title\nMUG,Mug\n", kind="items")
+    warehouse.load(toml='events.item_id = "sku"')
+    assert warehouse.load("items").rows == 1
+
+
 def test_woocommerce(warehouse):
     header = "ID,Type,SKU,Name,Published,Short description,Description,In stock?,Stock,Regular price,Categories\n"
     rows = '1,simple,M,Mug,1,Blue,,backorder,0,9,"Home > Cups\\, mugs, Sale"\n2,simple,C,Cap,1,Red,,0,,5,Hats\n'

@@ -140,6 +140,11 @@ def test_item_text_in_the_log_fills_the_catalogue_s_gaps(warehouse):
     assert warehouse.load("items").rows == 3
 
 
+def test_an_item_s_id_may_be_its_title_too(warehouse):
+    warehouse.send("user_id,item_id\n1,Chess\n", "events.title = 2")
+    assert warehouse.rows("item_id, title", "logged_items") == [("Chess", "Chess")]
+
+
 def test_a_review_s_title_is_not_the_product_s(warehouse):
     review = {"user_id": "u", "asin": "red", "parent_asin": "mug", "title": "Great!", "text": "Loved it."}
     warehouse.send(json.dumps(review), name="reviews.jsonl")
