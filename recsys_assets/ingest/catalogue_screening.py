@@ -3,12 +3,12 @@
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.ingest.attribute_changes import BEFORE, TABLES
-from recsys_assets.ingest.columns import ITEM_TEXT
-from recsys_assets.ingest.names import IDS
-from recsys_assets.ingest.sql import one_row
+from recsys_assets.ingest.names import IDS, ITEM_TEXT
+from recsys_assets.ingest.sql import one_row, one_value
 from recsys_assets.settings.input import Kind
 
 _FEWEST_ROWS = 20
+_MOST_ROWS = 50_000
 _LEAST_AVAILABLE = 0.25  # of what was available before
 _NEARLY_ALL = 0.9
 
@@ -43,9 +43,11 @@ def _columns(db: DuckDBPyConnection, kind: Kind) -> str | None:
     """Columns that were emptied, set to one value, or shuffled among the ids."""
     (key,), text = IDS[kind], ITEM_TEXT if kind == "items" else ()
     entries = ", ".join(f"{{key: '{name}', value: {name}::text}}" for name in text)
+    step = 1 + one_value(db, f"select count(*) from {BEFORE}") // _MOST_ROWS
+    sampled = f"where hash({key}) % {step} = 0"
 
     def cells(table: str) -> str:
-        return f"from (select {key}, unnest(map_entries(features) || [{entries}], recursive := true) from {table})"
+        return f"select {key}, unnest(map_entries(features) || [{entries}], recursive := true) from {table} {sampled}"
 
     found = db.execute(f"""
         with pairs as (
@@ -54,7 +56,7 @@ def _columns(db: DuckDBPyConnection, kind: Kind) -> str | None:
             where old.value is not null),
         shares as (
             select name, old, count(*) / sum(count(*)) over (partition by name) as share from pairs group by name, old)
-        select name, count(*) / (select count(*) from {BEFORE}), count(new) / count(*), count(distinct pairs.old),
+        select name, count(*) / (select count(*) from {BEFORE} {sampled}), count(new) / count(*), count(distinct pairs.old),
             count(distinct new), avg((pairs.old is not distinct from new)::int),
             avg(coalesce(share, 0)), count(share) / count(*)
         from pairs left join (select name, old as new, share from shares) using (name, new)

@@ -97,9 +97,6 @@ def stored(raw: Path, kind: Kind) -> Ledger | None:
 
 
 def in_warehouse(db: DuckDBPyConnection, kind: Kind) -> Ledger:
-    db.execute("alter table batches add column if not exists log_end timestamp")
-    db.execute("alter table held_batches add column if not exists settings text")
-
     def rows(table: str, order: str) -> list[dict[str, object]]:
         found = db.sql(f"from {table} where kind = {literal(kind)} order by {order}")
         return list(found.to_arrow_table().to_pylist())

@@ -8,7 +8,7 @@ still missing, the rows that the warehouse holds become a batch of their own.
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -26,9 +26,9 @@ from recsys_assets.settings.input import Kind
 from recsys_assets.settings.root import Settings
 from recsys_assets.storage import replacing
 
-# The roles of home format 1, beside the ids and an item's text.
+# Roles that today's reader may find in a file where the earlier one found none.
 _OPTIONAL_ROLES: dict[Kind, tuple[str, ...]] = {
-    "events": ("timestamp", "event", "clicked", "impressions", "request_id", "rating", "weight"),
+    "events": ("timestamp", "event", "clicked", "impressions", "request_id", "rating", "weight", "negative"),
     "items": ("published", "available"),
     "users": (),
 }
@@ -39,12 +39,12 @@ _CLEAN_COLUMNS: dict[Kind, tuple[str, ...]] = {
 }
 
 
-class _RowsDiffer(RecsysError):
+class _RollBack(Exception):
     pass
 
 
 def fit_to_reader(found: Ledger, kind: Kind, raw: Path, old_warehouse: Path, settings: Settings) -> dict[str, str]:
-    """Change the ledger so that loading it loses nothing. Returns the columns that its last batch needed named."""
+    """Change the ledger so that loading it loses nothing. Returns the columns that the newest batch needed named."""
     with (
         tempfile.TemporaryDirectory(dir=old_warehouse.parent, prefix=".draft-") as scratch,
         duckdb.connect(Path(scratch, "trial.duckdb")) as db,
@@ -52,7 +52,6 @@ def fit_to_reader(found: Ledger, kind: Kind, raw: Path, old_warehouse: Path, set
         limit_memory(db, settings.memory_gb)
         db.execute(f"attach {literal(str(old_warehouse))} as earlier (read_only)")
         with warehouse.transaction(db):
-            ledger.in_warehouse(db, kind)
             attribute_changes.create_tables(db)
         trial, named = _Trial(db, kind, raw, Path(scratch)), {}
         # Events know their batch. A catalogue's files overwrite each other, so they are judged together.
@@ -63,7 +62,7 @@ def fit_to_reader(found: Ledger, kind: Kind, raw: Path, old_warehouse: Path, set
                 entries, named = fitted
                 found.loaded += entries
                 continue
-            frozen = trial.freeze(group)
+            frozen, named = trial.freeze(group), {}
             found.loaded.append(frozen)
             reason = f"It is no longer read as it was. The rows that it gave are now batch {frozen.batch}."
             for digest, name in {entry.batch: entry.file for entry in group}.items():
@@ -73,7 +72,7 @@ def fit_to_reader(found: Ledger, kind: Kind, raw: Path, old_warehouse: Path, set
     return named
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Trial:
     """An empty warehouse to load into, with the earlier version's attached as `earlier`."""
 
@@ -81,28 +80,50 @@ class _Trial:
     kind: Kind
     raw: Path
     scratch: Path
+    needed: set[str] = field(default_factory=set)
 
     def fit(self, group: list[LoadedEntry]) -> tuple[list[LoadedEntry], dict[str, str]] | None:
-        """The entries with the fewest named columns that give the earlier rows, and the last one's columns."""
+        """Load the entries with the fewest named columns that give the earlier rows, and return those too."""
         columns = [self._earlier_columns(entry) for entry in group]
-        optional = _OPTIONAL_ROLES[self.kind]
-        for roles in ((), IDS[self.kind], {role for each in columns for role in each} | {*optional}):
+
+        def naming(roles: set[str]) -> list[LoadedEntry]:
             named = [{role: name for role, name in each.items() if role in roles} for each in columns]
-            entries = [
+            return [
                 entry.model_copy(update={"settings": _with_columns(entry.settings, self.kind, own)})
                 for entry, own in zip(group, named, strict=True)
             ]
-            try:
-                with warehouse.transaction(self.db):
-                    for entry in entries:
-                        self._add(entry)
-                    self._compare(entries[-1])
-            except RecsysError as error:
-                if is_out_of_room(error):
-                    raise
-            else:
-                return entries, named[-1]
-        return None
+
+        if self._load(naming(set()), keep=True):
+            return naming(set()), {}
+        roles = {role for each in columns for role in each}
+        if not self._load(naming(roles), keep=False):
+            return None
+        # The files of one export need the same names, so the last answer is tried first.
+        if self.needed <= roles and self._load(naming(self.needed), keep=False):
+            roles = set(self.needed)
+        for role in sorted(roles):
+            if len(roles) > 1 and self._load(naming(roles - {role}), keep=False):
+                roles.remove(role)
+        self.needed = roles
+        self._load(naming(roles), keep=True)
+        # A role that only some files have keeps its name, and is not switched off.
+        return naming(roles), {role: max(each.get(role, "") for each in columns) for role in sorted(roles)}
+
+    def _load(self, entries: list[LoadedEntry], *, keep: bool) -> bool:
+        """Whether they give the earlier rows. Otherwise, or without `keep`, the warehouse stays as it was."""
+        try:
+            with warehouse.transaction(self.db):
+                for entry in entries:
+                    self._add(entry)
+                if not (fits := self._has_earlier_rows(entries[-1])) or not keep:
+                    raise _RollBack
+        except _RollBack:
+            pass
+        except RecsysError as error:
+            if is_out_of_room(error):
+                raise
+            return False
+        return fits
 
     def freeze(self, group: list[LoadedEntry]) -> LoadedEntry:
         """The earlier rows as a clean Parquet file among the copies."""
@@ -148,7 +169,7 @@ class _Trial:
                 columns[role] = name
         return dict(sorted(columns.items()))
 
-    def _compare(self, entry: LoadedEntry) -> None:
+    def _has_earlier_rows(self, entry: LoadedEntry) -> bool:
         kind, rows = self.kind, self._earlier_rows(entry)
         if kind == "events":
             same = ["item_id", "timestamp", "rating", "weight"]
@@ -169,8 +190,7 @@ class _Trial:
             from {rows} old anti join {table} new on {" and ".join(conditions)}""",
         )
         # A few rows with impossible times are rejected now, and rightly.
-        if lost > impossible or 2 * lost > one_value(self.db, f"select count(*) from {rows}"):
-            raise _RowsDiffer(entry.file)
+        return bool(lost == impossible and 2 * lost <= one_value(self.db, f"select count(*) from {rows}"))
 
 
 def _with_columns(settings: str, kind: Kind, columns: dict[str, str]) -> str:

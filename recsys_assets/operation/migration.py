@@ -69,6 +69,8 @@ def _write_ledgers(home: Home) -> None:
     with duckdb.connect(home.warehouse) as db:
         limit_memory(db, settings.memory_gb)
         with warehouse.transaction(db):
+            db.execute("alter table batches add column if not exists log_end timestamp")
+            db.execute("alter table held_batches add column if not exists settings text")
             for kind in get_args(Kind):
                 ledgers[kind] = ledger.in_warehouse(db, kind)
                 ledger.mark_stale(db, kind)

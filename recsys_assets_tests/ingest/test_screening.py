@@ -163,6 +163,16 @@ def test_a_broken_catalogue_or_user_file_changes_nothing(warehouse, case):
     assert warehouse.rows("*", kind) == before
 
 
+def test_a_complete_catalogue_is_judged_with_all_its_parts(warehouse):
+    complete = "items.complete = true"
+    send(warehouse, "first", complete, events=PAST, items=ITEMS)
+    for part in range(6):
+        warehouse.file(f"raw/items/part-{part}.csv", ITEMS[part::6].to_csv(index=False))
+    assert send(warehouse, toml=complete) == []
+    [reason] = send(warehouse, "cut-short", complete, items=ITEMS[:9])
+    assert "leave 9 items" in reason
+
+
 def test_a_first_catalogue_cannot_delist_the_whole_log(warehouse):
     send(warehouse, "first", events=PAST)
     [reason] = send(warehouse, items=ITEMS.assign(in_stock=0))
