@@ -114,10 +114,14 @@ def forget(user: str, home: str | None) -> None:
 
     done = forget(Home(home), user.strip())
     rows = ", ".join(f"{count:,} of {table}" for table, count in done.rows.items())
+    if rows:
+        removed = f"Removed the user's rows ({rows}), also from the raw files."
+    elif done.snapshots:
+        removed = "Removed the user from the raw files. No table had them."
+    else:
+        removed = "No table had this user. Check the id, unless they were forgotten before."
     lines = [
-        f"Removed the user's rows ({rows}), also from the raw files."
-        if rows
-        else "No table had this user. Check the id, unless they were forgotten before.",
+        removed,
         f"Rewrote {done.snapshots:,} snapshots and {done.exports:,} exports. Later files are loaded without the user.",
         "Out of reach:",
         *(f"  - {place}" for place in done.out_of_reach),

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest import holding, ledger
-from recsys_assets.ingest.columns import Columns, match_columns
+from recsys_assets.ingest.columns import match_columns
 from recsys_assets.ingest.formats.opening import open_sheets
 from recsys_assets.ingest.formats.sheet import File
 from recsys_assets.ingest.ledger import Batch
@@ -106,10 +106,9 @@ def _scrub(db: DuckDBPyConnection, file: File, hashes: list[str], target: Callab
         found = False
         for sheet in open_sheets(db, file):
             columns, part = match_columns(db, sheet), Path(scratch, f"{len(parts)}.parquet")
-            user = columns.roles.get("user_id")
-            theirs = f"coalesce(sha256({user.text}) in {literals(hashes)}, false)" if user else "false"
+            theirs = columns.is_by(lambda id_sql: f"coalesce(sha256({id_sql}) in {literals(hashes)}, false)")
             found |= bool(one_value(db, f"select true from ({columns.rows}) where {theirs} limit 1"))
-            rest = f"select {_as_given(columns)} from ({columns.rows}) where __problem is null and not {theirs}"
+            rest = columns.as_given(left_out=theirs)
             db.execute(f"copy ({rest}) to {literal(str(part))} (format parquet)")
             parts.append(file_literal(part))
         if found:
@@ -117,19 +116,6 @@ def _scrub(db: DuckDBPyConnection, file: File, hashes: list[str], target: Callab
                 whole = f"from read_parquet([{', '.join(parts)}], union_by_name = true, hive_partitioning = false)"
                 db.execute(f"copy ({whole}) to {literal(str(draft))} (format parquet)")
     return found
-
-
-def _as_given(columns: Columns) -> str:
-    fields = columns.sheet.fields
-    if columns.sheet.typed:
-        kept = [field for field in fields if field.own]
-    else:  # a JSON object is stored as its parts
-        kept = [
-            field
-            for field in fields
-            if not any(other.name.startswith(f"{field.name}.") and other.nested for other in fields)
-        ]
-    return ", ".join(f"{field.sql} as {identifier(columns.label(field))}" for field in kept)
 
 
 def _replace_originals(db: DuckDBPyConnection, raw: Path, kind: Kind) -> None:
