@@ -56,8 +56,8 @@ def _columns(db: DuckDBPyConnection, kind: Kind) -> str | None:
             where old.value is not null),
         shares as (
             select name, old, count(*) / sum(count(*)) over (partition by name) as share from pairs group by name, old)
-        select name, count(*) / (select count(*) from {BEFORE} {sampled}), count(new) / count(*), count(distinct pairs.old),
-            count(distinct new), avg((pairs.old is not distinct from new)::int),
+        select name, count(*) / (select count(*) from {BEFORE} {sampled}), count(new) / count(*),
+            count(distinct pairs.old), count(distinct new), avg((pairs.old is not distinct from new)::int),
             avg(coalesce(share, 0)), count(share) / count(*)
         from pairs left join (select name, old as new, share from shares) using (name, new)
         group by name having count(*) >= {_FEWEST_ROWS} order by name""").fetchall()
