@@ -9,6 +9,8 @@ from recsys_assets.cli import options
 from recsys_assets.errors import RecsysError
 
 if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
     from recsys_assets.ingest.check import Checked
 
 
@@ -74,7 +76,16 @@ def _read(
     if not (events or items or users):
         raise click.UsageError("Give the files to read with --events, --items or --users.")
     settings = read_settings(Home(home).settings_file, parse_assignments(assignments))[0]
-    return check(events, items, users, settings.input, out, settings.memory_gb, items_out)
+    return check(events, items, users, settings.input, out, settings.memory_gb, items_out, _leaks)
+
+
+def _leaks(db: "DuckDBPyConnection", kind: str) -> list[str]:
+    if kind == "events":
+        return []
+    from recsys_assets.dataset.leakage import leaking_columns
+
+    found = leaking_columns(db, "item" if kind == "items" else "user")
+    return [f"{name} is not used for past events: {reason}" for name, reason in found.items()]
 
 
 COMMANDS = [check, init]

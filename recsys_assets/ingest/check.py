@@ -1,7 +1,7 @@
 """`recsys check`: load the files into a warehouse that is thrown away, and say what was understood."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +56,7 @@ def check(
     out: Path | None = None,
     memory_gb: float = DEFAULT_MEMORY_GB,
     items_out: Path | None = None,
+    more_findings: Callable[[DuckDBPyConnection, Kind], list[str]] = lambda db, kind: [],
 ) -> Checked:
     """Read the sources exactly as a run would. `out` gets the clean events, and `items_out` the clean catalogue."""
     for path in filter(None, (out, items_out)):
@@ -81,7 +82,11 @@ def check(
         if items_out:
             _write(db, "from items order by item_id", "published", settings, items_out)
         tables = {
-            kind: CheckedTable(loaded[kind], all_readings(db, kind), describe(db, kind, loaded[kind], settings))
+            kind: CheckedTable(
+                loaded[kind],
+                all_readings(db, kind),
+                describe(db, kind, loaded[kind], settings) + more_findings(db, kind),
+            )
             for kind in sources
             if len(sources[kind])
         }

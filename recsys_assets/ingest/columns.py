@@ -14,7 +14,7 @@ from recsys_assets.ingest.formats.parquet import naming_damage
 from recsys_assets.ingest.formats.sheet import Field, Sheet
 from recsys_assets.ingest.item_column import find_item, unnest_items
 from recsys_assets.ingest.matched import Columns, listed, names_of
-from recsys_assets.ingest.names import IDS, ITEM_TEXT, ROLES, plain, words
+from recsys_assets.ingest.names import IDS, ITEM_TEXT, ROLES, each, plain, words
 from recsys_assets.ingest.sql import cause, identifier, one_value
 from recsys_assets.ingest.time_column import find_time
 from recsys_assets.ingest.user_column import find_user, identify
@@ -25,8 +25,9 @@ __all__ = ["Columns", "match_columns"]
 
 _FINDERS = {"user_id": find_user, "item_id": find_item, "timestamp": find_time}
 _FOUND_LATER = ("basket_id", "negative", "available")  # each may be made of several columns
-_PROPERTY = "property propertyname attribute attributename attributecode key metakey field feature"
-_VALUE = "value propertyvalue attributevalue metavalue"
+_PROPERTIES = "property attribute attr field feature meta"
+_PROPERTY = f"key {_PROPERTIES} {each(_PROPERTIES, 'name key code')}"
+_VALUE = f"value {each(_PROPERTIES, 'value')}"
 
 
 def match_columns(db: DuckDBPyConnection, sheet: Sheet, *, as_written: bool = False) -> Columns:
@@ -148,6 +149,9 @@ def _settle_listing(columns: Columns, chosen: dict[str, Column]) -> None:
     _refuse_long_table(columns, key)
     # Where variants are the items, a product's own values are only on the first of its rows.
     product = next(iter(columns.named("handle urlhandle")), None) if file.kind == "items" else None
+    if product and "title" in roles:  # a product with no variants may have no SKU
+        own_row = f"if({roles['title'].text} is null, null, {product.text})"
+        key = roles["item_id"] = columns.compute(f"coalesce({key.text}, {own_row})", key)
     if file.kind == "items" and (chosen["available"] is None or "available" in roles):
         find_availability(columns, "available" in roles, product)
     if file.layout.features is None:

@@ -7,7 +7,7 @@ from recsys_assets.ingest.event_types import meaning_of
 from recsys_assets.ingest.formats.sheet import Field
 from recsys_assets.ingest.matched import Columns, known, names_of
 from recsys_assets.ingest.names import ITEM_TEXT, ORDERS, ROLES, SESSIONS, plain, words
-from recsys_assets.ingest.sql import literals
+from recsys_assets.ingest.sql import literals, one_value
 from recsys_assets.ingest.values import flag_of, is_empty
 from recsys_assets.settings.input import Column
 
@@ -29,7 +29,7 @@ def settle_event_roles(columns: Columns, chosen: dict[str, Column]) -> None:
         for role in ITEM_TEXT[:2]:
             if role in roles and chosen[role] is None and plain(roles[role].name) == role:
                 del roles[role]
-    if chosen["event"] is None:
+    if chosen["event"] is None and roles:
         _settle_type(columns)
     if chosen["rating"] is None and "rating" not in roles:
         _find_rating(columns, chosen)
@@ -64,20 +64,37 @@ def _settle_type(columns: Columns) -> None:
         finer = columns.named("seaction") + [column for column in columns.named("actiontype") if not column.own]
         roles["event"] = columns.first_of([*finer, roles["event"]])
         return
-    for column in columns.free:
-        parts = words(column.inner or column.name)
-        is_bare = bool(names_of(column) & {"type"})
-        is_action = bool(parts and _ACTIONS & {*parts} and parts[-1] in _ACTIONS | _CODES)
-        if not (is_bare or is_action) or column in columns.features.values() or not (values := columns.sample(column)):
-            continue
-        distinct = {*values}
-        is_known = 2 * sum(meaning_of(value) is not None for value in values) > len(values)
-        is_coded = 1 < len(distinct) <= _MAX_CODES and (is_action or columns.looks_like(column, r"\d\d?"))
-        if parts[-1] == "id" and "type" not in parts:  # `event_id` may number the rows
-            is_coded = is_coded and 3 * len(distinct) <= len(values) and columns.looks_like(column, r"\d\d?")
-        if is_known or (is_coded and "clicked" not in roles):
-            roles["event"] = column
-            return
+    found = (column for column in columns.free if column not in columns.features.values())
+    if column := next((column for column in found if _holds_types(columns, column)), None):
+        roles["event"] = column
+
+
+def _holds_types(columns: Columns, column: Field) -> bool:
+    """Under a loose name, the values decide. Codes count too, so that their meanings are asked for."""
+    parts = words(column.inner or column.name)
+    if not parts or parts[-1] not in _ACTIONS | _CODES | {"status"} or not (values := columns.sample(column)):
+        return False
+    distinct, is_number = {*values}, columns.looks_like(column, r"\d\d?")
+    meanings = [meaning_of(value) for value in values] if len(distinct) <= _MAX_CODES else [None]
+    if parts == ["status"] and not is_number:
+        return None not in meanings and "engaged" in meanings
+    is_action, is_bare = bool(_ACTIONS & {*parts}), "type" in names_of(column)
+    if (is_action or is_bare) and 2 * meanings.count(None) < len(meanings):
+        return True
+    if "clicked" in columns.roles or not 1 < len(distinct) <= _MAX_CODES:
+        return False
+    if parts[-1] == "id" and "type" not in parts:  # `event_id` may number the rows
+        return is_action and is_number and 3 * len(distinct) <= len(values)
+    return is_action or (is_number and (is_bare or _tells_rows_apart(columns, column)))
+
+
+def _tells_rows_apart(columns: Columns, column: Field) -> bool:
+    """Whether rows that would be taken for duplicates differ in it."""
+    if {"device", "platform", "browser", "channel"} & {*words(column.name)}:
+        return False
+    same = ", ".join(field.text for field in columns.roles.values())
+    query = f"select true from ({columns.rows}) group by {same} having min({column.text}) < max({column.text}) limit 1"
+    return bool(one_value(columns.db, query))
 
 
 def _find_rating(columns: Columns, chosen: dict[str, Column]) -> None:

@@ -1,6 +1,7 @@
 """Finding the item's id, which may be in a list, and checking it against its values and the other tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.nesting import element_fields, unnest_sql
@@ -14,12 +15,16 @@ _CERTAIN = {"itemid", "item", "productid", "product", "sku", "lineitemsku", "tis
 _NOT_ITEMS = """event message row log record line lineitem user customer session visit order transaction request
     impression category brand store shop site seller merchant vendor campaign device stream tenant tracking trace
     anonymous pseudo client account app page view insert batch click action type country region city org project"""
+_SHOWN = {name for tier in ROLES["events"]["impressions"] for name in tier.split()}
+_CLICKED = -1  # the rank of `article_id_clicked`, beside which `article_id` is the page that the user was on
 _FEWEST_ROWS = 3  # to call a column constant
 _MAX_LISTS = 2  # a session's events, and each event's items
 
 
 def unnest_items(columns: Columns, chosen: str | None) -> None:
     """Give each element of the one list that holds the items a row of its own."""
+    if chosen is None or "ids" in words(chosen):
+        columns.fields = [_as_list(columns, column) for column in columns.fields]
     fields = [column for column in columns.fields if column.shape is None]
     beside = [column for column in fields if _rank(columns, column, chosen) is not None]
     routes = {
@@ -29,6 +34,8 @@ def unnest_items(columns: Columns, chosen: str | None) -> None:
     }
     if not routes:
         return
+    if min(routes.values()) == _CLICKED:
+        beside = []
     # A row that names its own item may also list others, such as related ones.
     own_item = min(_varied(columns, beside), key=lambda column: _rank(columns, column, chosen) or 0, default=None)
     when = f"{known(own_item)} is null" if own_item else "true"
@@ -60,17 +67,28 @@ def find_item(columns: Columns) -> Field | None:
         return _lone_id(columns)
     columns.other_item_ids = found[1:]
     # One event may have `product_id`, and another a list of products that each have one.
-    alike = [column for column in found if _leaf(column) == _leaf(found[0])]
-    if any(column.inner is not None for column in alike):
-        return columns.first_of(alike)
+    in_list = [column for column in found if column.inner is not None][:1]
+    if in_list and ranks[found[0]] != _CLICKED:
+        return columns.first_of([column for column in found if column.inner is None][:1] + in_list)
     return _best_known(columns, [column for column in found if ranks[column] == ranks[found[0]]])
+
+
+def _as_list(columns: Columns, column: Field) -> Field:
+    """A column such as `product_ids` may hold its list as text: `a|b|c`."""
+    is_plural = singular(column.name) != plain(column.name) and not names_of(column) & _SHOWN
+    if column.shape or not is_plural or _rank(columns, replace(column, inner="")) is None:
+        return column
+    separators = "|,;" + " " * ("ids" in words(column.name))
+    if not any(mark in value for value in columns.sample(column) for mark in separators):
+        return column
+    entry = literal(rf"""[^{separators}\[\]'"\s]([^{separators}\[\]'"]*)""")
+    return replace(column, sql=f"to_json(regexp_extract_all({column.text}, {entry}))::text", shape=["VARCHAR"])
 
 
 def _routes(fields: list[Field], lists: tuple[Field, ...] = ()) -> Iterator[tuple[tuple[Field, ...], list[Field]]]:
     """Each list, after the lists that it is inside, with the plain fields of its elements."""
-    shown = {name for tier in ROLES["events"]["impressions"] for name in tier.split()}
     for holder in fields:
-        if isinstance(holder.shape, list) and len(lists) < _MAX_LISTS and not names_of(holder) & shown:
+        if isinstance(holder.shape, list) and len(lists) < _MAX_LISTS and not names_of(holder) & _SHOWN:
             parts = element_fields(holder, f"__element{len(lists)}_0")
             yield (*lists, holder), [part for part in parts if part.shape is None]
             yield from _routes(parts, (*lists, holder))
@@ -90,15 +108,14 @@ def _rank(columns: Columns, column: Field, chosen: str | None = None) -> float |
     if chosen:
         return 0 if plain(chosen) == plain(column.name) or plain(chosen) in names_of(column) else None
     tiers, names = ROLES[columns.sheet.file.kind]["item_id"], names_of(column)
+    is_mentioned = mentions_item_id(column.name.rpartition(".")[2])
+    if is_mentioned and "clicked" in words(column.name) and columns.named(" ".join(_SHOWN), columns.fields):
+        return _CLICKED
     for rank, tier in enumerate(tiers):
         if names & {*tier.split()}:
             # Beside a `product_id`, an element's own `id` numbers the line of the order.
             return max(rank, 2.5) if column.inner == "id" else rank
-    return len(tiers) if mentions_item_id(column.name.rpartition(".")[2]) else None
-
-
-def _leaf(column: Field) -> str:
-    return singular(column.name.rpartition(".")[2])
+    return len(tiers) if is_mentioned else None
 
 
 def _varied(columns: Columns, found: list[Field]) -> list[Field]:

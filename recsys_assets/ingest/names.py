@@ -20,7 +20,7 @@ def flags(names: str) -> str:
 
 
 # Who acted, where no signed-in user did: from the id that lasts longest to the one that lasts least.
-EMAILS = "email emailaddress " + each("user customer billing buyer contact", "email")
+EMAILS = "email emailaddress emailbilling " + each("user customer billing buyer contact", "email")
 VISITORS = """visitorid clientid anonymousid userpseudoid pseudoid anonid domainuserid distinctid fullvisitorid
     cookieid deviceid networkuserid"""
 SESSIONS = "sessionid session usersession usersessionid sessionkey domainsessionid gasessionid visitid"
@@ -79,7 +79,13 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
             "status orderstatus financialstatus paymentstatus",
         ],
         "rating": ["rating", each(f"user {_ITEMS}", "rating") + " ratings stars overall", "starrating reviewscore"],
-        "weight": ["weight", "quantity qty playcount plays", each("lineitem item product ti order", "quantity qty")],
+        "weight": [
+            "weight",
+            "quantity qty playcount plays",
+            each("lineitem item product ti order", "quantity qty")
+            + " "
+            + each("quantity qty", "purchased ordered refund"),
+        ],
         "title": _TITLE,
         "description": _DESCRIPTION,
         "categories": _CATEGORIES,
@@ -97,7 +103,7 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
         ],
         "categories": [
             *_CATEGORIES,
-            "producttype producttypename maincategory",
+            "producttype producttypename maincategory productcategorytree",
             "tags",
             "class",
             "googleproductcategory productgroupname department labels listedin",
@@ -105,7 +111,7 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
         "published": [
             "published",
             "publishedat publishedtime publishdate publicationdate releasedate released",
-            "creationtimestamp datepublished publisheddate launchdate",
+            "creationtimestamp datepublished publisheddate launchdate daterelease",
         ],
         "available": ["available", "isavailable instock", "active isactive"],  # and those of availability.py
     },
@@ -121,8 +127,8 @@ _NOUNS = {*f"item {_ITEMS} {_MORE_ITEMS}".split()}
 
 
 def plain(name: str) -> str:
-    """`User-ID`, `userId` and RecBole's `user_id:token` are all `userid`."""
-    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.strip().lower())
+    """`User-ID`, `userId` and RecBole's `user_id:token` are all `userid`. Google's `g:id` is `id`."""
+    return re.sub(r"^g:|:(token|float)(_seq)?$|[\W_]", "", name.strip().lower())
 
 
 def words(name: str) -> list[str]:

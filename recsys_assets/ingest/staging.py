@@ -52,6 +52,8 @@ def stage(db: DuckDBPyConnection, columns: Columns) -> None:
         for role, column in roles.items()
     }
     values |= {role: known(roles[role]) for role in ("item_id", "basket_id", *ITEM_TEXT) if role in roles}
+    if "basket_id" in roles:  # Amplitude's -1 is no session
+        values["basket_id"] = f"if({is_empty(values['basket_id'])}, null, nullif({values['basket_id']}, '-1'))"
     values |= columns.extras
     blank = " and ".join(f"{column.text} is null" for column in sheet.fields if column.own)
     rows = f"""

@@ -121,8 +121,10 @@ def _anonymous_ids(columns: Columns, user: Field, stand_ins: list[Field]) -> dic
             is_outsized = users >= 5 and rows >= max(20, 3 * most)
         else:
             is_outsized = rows >= 3 and rows >= (3 if rows > most else 20) * mean
-        if value is None and (stand_ins or not users):
-            is_anonymous = bool(stand_ins)  # with no id of any kind, the file is broken
+        if stand_ins and (value is None or (not users and value != "0")):
+            is_anonymous = True
+        elif value is None and not users:  # with no id of any kind, the file is broken
+            is_anonymous = False
         else:
             is_anonymous = is_outsized or addresses > 1 or _was_anonymous(columns, value)
         if is_anonymous:

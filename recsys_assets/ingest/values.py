@@ -74,7 +74,7 @@ def price_sql(columns: Columns, column: Field) -> str:
     group = "[.]" if has_decimal_comma else ","
     amount = rf"regexp_extract({column.text}, '^[^\d-]{{0,5}}?(-?[.,]?\d[\d.,''\pZ]*)\D{{0,5}}$', 1)"
     digits = rf"regexp_replace({amount}, '{group}(\d{{3}})|[''\pZ]', '\1', 'g')"
-    number = f"try_cast(replace({digits}, ',', '.') as double)"
+    number = f"try_cast(coalesce(nullif(replace({digits}, ',', '.'), ''), {column.text}) as double)"
     return rf"coalesce(regexp_replace({number}::text, '\.0$', ''), {column.text})"
 
 

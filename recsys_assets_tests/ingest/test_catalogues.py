@@ -67,7 +67,7 @@ tee,,,,,,,T-M,shopify,4,deny,12.00,
 tee,,,,,,,,,,,,
 cap,Cap,,Acme,,hats,TRUE,C-S,shopify,5,deny,9.00,draft
 cap,,,,,,,C-M,shopify,5,deny,9.00,
-pdf,Guide,,Acme,,books,TRUE,P,,0,deny,1.00,active
+pdf,Guide,,Acme,,books,TRUE,,,0,deny,1.00,active
 """
 
 
@@ -85,9 +85,9 @@ def test_the_catalogue_s_id_is_the_one_that_the_log_uses(warehouse):
     assert warehouse.rows("item_id, title, available, features['Vendor']", "items") == [
         ("C-M", "Cap", False, "Acme"),
         ("C-S", "Cap", False, "Acme"),
-        ("P", "Guide", True, "Acme"),
         ("T-M", "Tee", True, "Acme"),
         ("T-S", "Tee", False, "Acme"),
+        ("pdf", "Guide", True, "Acme"),
     ]
 
 

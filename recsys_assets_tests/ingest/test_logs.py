@@ -9,6 +9,8 @@ import pytest
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.event_types import meaning_of
+from recsys_assets.ingest.forgotten import scrub_files
+from recsys_assets.tombstones import Tombstones
 
 T = 1_711_377_000  # 2024-03-25 14:30:00
 MOMENT = "2024-03-25 14:30:00"
@@ -68,6 +70,18 @@ def test_ga4(warehouse, form):
     assert (loaded.read, warehouse.values("reason", "rejected_rows")) == (6, ["is not about an item"])
     warehouse.load("items")
     assert warehouse.rows("title, categories", "items") == [("CAP", ["Home", "cap"]), ("MUG", ["Home", "mug"])]
+
+
+@pytest.mark.parametrize("form", [lines, with_json_cells, pa.Table.from_pylist])
+def test_forgetting_keeps_the_rest_of_a_nested_file(warehouse, form):
+    visits = [ga4(0, "view_item", "1.1", items=["mug"]), ga4(1, "purchase", "1.1", "ann", ["mug"], "T1")]
+    log = form([*visits, ga4(2, "purchase", "2.2", items=["cap", "rug"], order="T2")])
+    warehouse.send(log) if isinstance(log, str) else warehouse.add(log)
+    others = warehouse.rows("* exclude (batch)", "events where user_id <> 'ann'")
+    Tombstones(warehouse.raw).add("ann")
+    scrub_files(warehouse.db, warehouse.raw, "events", warehouse.settings())
+    assert warehouse.load(toml="min_rating = 1").read == len(others) == 2
+    assert warehouse.rows("* exclude (batch)") == others
 
 
 def test_segment(warehouse):
@@ -188,6 +202,18 @@ def test_a_list_is_unnested_once(warehouse, records, toml):
     assert warehouse.rows("item_id, event, second(timestamp)") == [("10", "clicks", 0), ("11", "carts", 1)]
 
 
+@pytest.mark.parametrize("written", ["a|b", "a, b", "['a', 'b']", "a b"])
+def test_a_list_of_ids_may_be_text(warehouse, written):
+    warehouse.send(f"user\tproduct_ids\nu\t{written}\nv\tc\n")
+    assert warehouse.rows("user_id, item_id") == [("u", "a"), ("u", "b"), ("v", "c")]
+
+
+def test_the_clicked_item_wins_over_the_page_that_it_was_shown_on(warehouse):
+    row = {"user_id": 1, "article_id": 7, "article_ids_inview": [8, 9], "article_ids_clicked": [8]}
+    warehouse.add(pa.Table.from_pylist([row]))
+    assert warehouse.rows("item_id, engaged") == [("8", False), ("8", True), ("9", False)]
+
+
 def test_other_lists_of_items_are_not_unnested_or_guessed_between(warehouse):
     warehouse.send(lines([{"user": 1, "product_id": "a", "related": [{"product_id": "b"}]}]), name="log.jsonl")
     assert warehouse.values("item_id") == ["a"]
@@ -277,7 +303,7 @@ def test_a_busy_user_0_is_a_person(warehouse):
     assert warehouse.values("distinct user_id") == ["0", "1", "NA"]
 
 
-@pytest.mark.parametrize("column", ["type", "event_code", "act_type"])
+@pytest.mark.parametrize("column", ["type", "event_code", "act_type", "status_code"])
 def test_coded_types_are_asked_about(warehouse, column):
     with pytest.raises(RecsysError, match=r'\{"0" = "\.\.\.", "1" = "\.\.\."\}'):
         warehouse.send(f"user,item,{column}\nu,a,0\nu,a,1\n")
