@@ -110,13 +110,14 @@ def test_the_daily_commands_run(folder):
     run_page("docs/operation.md")
 
 
-@pytest.mark.parametrize("page", ["experiments", "scale", "serving"])
+@pytest.mark.parametrize("page", ["ab-tests", "experiments", "scale", "serving"])
 def test_a_pages_commands_run(folder, page):
     run_page(f"docs/{page}.md")
 
 
 def test_the_python_and_sql_examples_run(folder):
-    script = "\n".join(["import mlflow, pandas", *blocks(ROOT / "docs/serving.md", "python")])
+    examples = [code for page in ("serving", "mlflow") for code in blocks(ROOT / f"docs/{page}.md", "python")]
+    script = "\n".join(["import mlflow, pandas", *examples])
     subprocess.run([sys.executable, "-c", script], check=True)  # MLflow's loader changes a process's imports
     with duckdb.connect("shop/warehouse.duckdb", read_only=True) as db:
         assert all(db.sql(query).fetchall() for query in blocks(ROOT / "docs/codes.md", "sql"))

@@ -91,7 +91,8 @@ def rollback(registry: Registry) -> None:
 
 
 def _promote(registry: Registry, version: str) -> None:
-    if (champion := registry.champion()) and champion != version:
+    champion = outgoing[0] if (outgoing := served(registry)) else registry.champion()
+    if champion and champion != version:
         registry.tag(version, **{REPLACED: champion})
     _set_champion(registry, version)
 

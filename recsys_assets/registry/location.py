@@ -32,7 +32,7 @@ def artifact_root(home: Home) -> str:
 
 def scoped(home: Home, name: str) -> str:
     """A model's or an experiment's name in MLflow."""
-    return f"{scope}-{name}" if (scope := getattr(home, "name", None)) else name
+    return f"{home.name}-{name}" if home.name else name
 
 
 def is_home(folder: Path) -> bool:

@@ -63,10 +63,11 @@ class Registry:
     def versions(self, name: str = RECOMMENDER) -> dict[str, ModelVersion]:
         """Oldest first, with any that were registered by hand."""
         found = self._search_versions(name)
-        if found and not any(map(self.owns, found)) and self.model_tags(name).get("owner") != self.owner:
+        has_none_of_ours = outside_uri() and found and not any(map(self.owns, found))
+        if has_none_of_ours and self.model_tags(name).get("owner") != self.owner:
             raise RecsysError(
                 f'The model "{scoped(self.home, name)}" on this MLflow server was not registered from '
-                f"{self.home.root}. Give each home a name of its own (docs/mlflow.md), or unset MLFLOW_TRACKING_URI."
+                f"{self.home.root}. Give this home a name with `recsys name NAME`, or unset MLFLOW_TRACKING_URI."
             )
         return {str(version.version): version for version in found}
 

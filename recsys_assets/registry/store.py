@@ -93,8 +93,8 @@ def _experiments(client: mlflow.MlflowClient, name: str, view: int) -> list[Expe
 def _outside_client(home: Home, uri: str) -> mlflow.MlflowClient:
     try:
         client = mlflow.MlflowClient(uri, uri)
-        default = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_FIRST_NAME}` LIKE '%'")
-        experiments = [*default, *_experiments(client, EXPERIMENT, ViewType.ALL)]
+        tagged = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_FIRST_NAME}` LIKE '%'")
+        experiments = [*tagged, *_experiments(client, EXPERIMENT, ViewType.ALL)]
     except MlflowException as error:
         cause = without_password(str(error).partition("\n")[0])
         raise RecsysError(
@@ -155,7 +155,7 @@ def _create(home: Home) -> None:
 def _migrate(path: Path, schema: str) -> None:
     """On a copy, since a migration that fails can't be undone."""
     backup = path.with_name(f"{path.name}.{schema}.backup")
-    with storage.replacing(backup) as old, storage.replacing(path) as new:
+    with storage.replacing(path) as new, storage.replacing(backup) as old:
         for copy in (old, new):
             with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
                 source.backup(target)

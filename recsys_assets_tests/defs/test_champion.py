@@ -11,6 +11,7 @@ from recsys_assets.home import Home
 from recsys_assets.registry.models import NAMES, Registry
 from recsys_assets.registry.pruning import prune
 from recsys_assets_tests.defs.days import FIRST_DAYS, contents, days, lists, query
+from recsys_assets_tests.defs.publishing import publish
 
 
 def aliases(home):
@@ -61,11 +62,12 @@ def test_a_rollback_keeps_the_snapshot_and_holds_until_new_events(later_home, co
     recsys_assets.run(home.root, events=days(FIRST_DAYS + 2), settings={"operation.keep_versions": 1})
     assert aliases(home) == {"champion": "4"}
     assert list(Registry(home).versions()) == ["1", "4"]  # the way back stays
+    assert len(list((home.artifacts / "dataset").glob("*/"))) == 2
 
 
 def test_pruning_spares_aliases_and_the_home_that_this_was_copied_from(later_home, second_run):
     original, registry = contents(second_run.mlflow), Registry(later_home)
-    recsys_assets.run(later_home.root, events=days(FIRST_DAYS + 2))
+    publish(later_home, "third")
     registry.client.set_registered_model_alias("recommender", "audited", "1")
     prune(registry, 1)
     assert list(registry.versions()) == ["1", "2", "3"]
@@ -73,7 +75,6 @@ def test_pruning_spares_aliases_and_the_home_that_this_was_copied_from(later_hom
     prune(registry, 1)
     assert [list(registry.versions(name)) for name in NAMES] == [["2", "3"]] * 3
     assert len(list(later_home.mlflow.glob("artifacts/*/artifacts/**/bundle"))) == 2
-    assert len(list((later_home.artifacts / "dataset").glob("*/"))) == 2
     assert contents(second_run.mlflow) == original
 
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,8 +10,10 @@ import pytest
 import recsys_assets
 from recsys_assets import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.registry.location import artifact_root
 from recsys_assets.registry.models import Registry
-from recsys_assets_tests.defs.days import FIRST_DAYS, days, wait_for
+from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days, wait_for
+from recsys_assets_tests.defs.publishing import publish
 from recsys_assets_tests.support import free_port
 
 
@@ -33,19 +36,37 @@ def server(tmp_path, monkeypatch):
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path):
+def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path, capsys):
     recsys_assets.run(later_home.root)
     assert Registry(later_home).aliases() == {"champion": "1"}
     # The home's own version 1 was another model.
     assert (
         len(list(later_home.folder("champion", "1").glob(f"run-{later_home.require('champion').facts['run']}*"))) == 1
     )
-    for day in (2, 3):
-        recsys_assets.run(later_home.root, events=days(FIRST_DAYS + day), settings={"operation.keep_versions": 1})
-    assert list(Registry(later_home).versions()) == ["2", "3"]
+    registry = Registry(later_home)
+    publish(later_home, "second")
+    registry.client.delete_run(registry.versions()["1"].run_id)
+    publish(later_home, "third", keep=1)
+    assert list(registry.versions()) == ["2", "3"]
     assert len(list(server.glob("*/*/artifacts/**/bundle"))) == 2
+
+    # A second shop is refused until it has a name, and then leaves the first alone.
+    bundle, before = registry.bundle("2"), [run.to_dictionary() for run in registry.runs()]
+    capsys.readouterr()
     with pytest.raises(RecsysError, match="was not registered from"):
-        Registry(Home(tmp_path / "another")).versions()
+        recsys_assets.run(tmp_path / "second", events=days(1, FIRST_DAYS), settings=TINY)
+    assert "Building" not in capsys.readouterr().err
+    (named := Home(tmp_path / "second")).take_name("books")
+    shutil.copytree(later_home.artifacts / "snapshot", named.artifacts / "snapshot")
+    assert publish(named, "first", bundle=bundle, keep=1) == {"champion": "1"}
+    assert registry.client.get_model_version_by_alias("books-uic", "champion").version == "1"
+    assert registry.client.get_experiment_by_name("books-recsys-assets")
+    assert [run.to_dictionary() for run in registry.runs()] == before
+    assert registry.aliases() == {"champion": "3"}
+
+    registry.client.create_experiment("borrowed", artifact_root(named), {"recsys.experiment": "borrowed"})
+    with pytest.raises(RecsysError, match="own store of another home"):
+        Registry(later_home)
 
 
 def test_a_server_that_is_down_is_named_without_its_password(tmp_path, monkeypatch):

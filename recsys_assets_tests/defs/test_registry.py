@@ -4,49 +4,28 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import mlflow
 import pytest
+import torch
 from alembic import command as alembic
 from mlflow.store.db.utils import _get_alembic_config
 
 import recsys_assets
 from recsys_assets import Recommender, RecsysError
-from recsys_assets.home import Home, Pointer
-from recsys_assets.recommender.snapshot import Snapshot
+from recsys_assets.home import Home
 from recsys_assets.registry.ab_tests import end_test, running_test
-from recsys_assets.registry.champion import promote, rollback, settle
+from recsys_assets.registry.champion import promote, rollback
 from recsys_assets.registry.location import database, outside_uri, sqlite_uri
 from recsys_assets.registry.models import NAMES, Registry
 from recsys_assets.registry.pruning import prune
 from recsys_assets.registry.store import EXPERIMENT
 from recsys_assets.registry.training import tracked
+from recsys_assets.settings.section import Schedule
+from recsys_assets.training.loop import train
 from recsys_assets_tests.defs.days import contents
+from recsys_assets_tests.defs.publishing import idle, publish
 from recsys_assets_tests.serving.servers import following, set_alias
-
-
-def publish(home, build, outcome="promoted", *, new_events=0, keep=10, bundle=None):
-    """What a run does once its models are trained. Gives the aliases."""
-    if new_events:
-        snapshot = home.load(Snapshot, "snapshot")
-        home.store("snapshot", build, replace(snapshot, events=snapshot.events + new_events))
-        home.point("snapshot", Pointer(build))
-    registry = Registry(home)
-    if registry.lacks(build):
-        registry.register(bundle or Recommender.load(home.root).bundle, {}, {}, {}, {"build": build})
-    settle(registry, registry.find(build), outcome, "The gate says so.", build)
-    prune(registry, keep)
-    return registry.aliases()
-
-
-def idle(home):
-    """A run with nothing new."""
-    registry = Registry(home)
-    last = registry.own_versions().get(registry.find(registry.model_tags()["last_build"]))
-    settle(registry, last and str(last.version), "promoted", "", last.tags["decision"] if last else "")
-    prune(registry, 10)
-    return registry.aliases()
 
 
 def bundles(home):
@@ -78,13 +57,21 @@ def test_a_build_is_one_run_with_its_trainings_under_it_and_one_copy_of_the_bund
 def test_a_training_shows_while_it_runs_and_after_it_fails(home):
     registry = Registry(home)
     options = {"loop": "toy", "dataset": "dataset", "params": {}, "pipeline_run": "today"}
-    with pytest.raises(RecsysError), tracked(home, "toy", **options) as log_curve:
-        log_curve([{"loss": 2.0}])
+    network, epochs_shown = torch.nn.Linear(1, 1), []
+
+    def batches():
         [run] = registry.runs("attributes.status = 'RUNNING'")
-        assert run.data.metrics == {"loss": 2.0}
-        raise RecsysError("It diverged.")
+        epochs_shown.append(len(registry.client.get_metric_history(run.info.run_id, "loss")))
+        return [torch.tensor([1.0 if len(epochs_shown) < 3 else torch.nan])]
+
+    with pytest.raises(RecsysError), tracked(home, "toy", **options):
+        train(network, Schedule(), name="toy", batches=batches, losses=lambda batch: {"loss": network(batch).sum()})
     [run] = registry.runs("attributes.status = 'FAILED'")
-    assert run.data.tags["error"] == "It diverged."
+    assert epochs_shown == [0, 1, 2] and "diverged" in run.data.tags["error"]
+
+    with tracked(home, "deleted meanwhile", **options) as log_curve:  # the training goes on
+        registry.client.delete_run(registry.runs("attributes.status = 'RUNNING'")[0].info.run_id)
+        log_curve([{"loss": 1.0}])
     killed = registry.start_run("killed", {})
     prune(registry, 10)
     assert registry.client.get_run(killed).info.status == "KILLED"
@@ -166,7 +153,7 @@ def test_versions_registered_by_hand_are_kept_and_served_if_they_can_be(later_ho
     assert idle(home)["champion"] == "3"
     assert Recommender.load(home.root).version == 2
     assert publish(home, "next", keep=1) == publish(home, "next", keep=1) == {"champion": "5"}
-    assert list(registry.versions()) == ["3", "4", "5"]
+    assert list(registry.versions()) == ["2", "3", "4", "5"]
     promote(registry, "4")
     assert Recommender.load(home.root).version == 4
     rollback(registry)

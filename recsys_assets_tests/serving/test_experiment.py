@@ -130,6 +130,16 @@ def test_only_what_follows_a_showing_in_the_latest_test_counts():
     assert "challenger (version 3): 40 users" in arms_text(comparison)
 
 
+def test_a_second_test_of_the_same_versions_is_compared_alone():
+    rows = [
+        (f"{arm}-{user}", "a", started, "impression", request_prefix(1, 2, arm, started) + "request")
+        for started, users in ((10, 5), (20, 3))
+        for arm in ("champion", "challenger")
+        for user in range(users)
+    ]
+    assert compared(rows).users == {"champion": 3, "challenger": 3}
+
+
 def test_too_few_users_give_no_verdict_and_no_test_gives_no_comparison():
     assert arms_text(compared(trial(np.random.default_rng(0), 5, (0.1, 0.9)))).count("too few users") == 3
     assert compared([("u", "a", 1, "impression", "their-own-id")]) == Comparison({}, {}, {})
