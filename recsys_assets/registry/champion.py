@@ -107,7 +107,7 @@ def _follow_hand_moves(registry: Registry) -> dict[str, int] | None:
     """Treat what was done in MLflow as `recsys promote` or `rollback` would. Gives the rollback's hold, if any."""
     if earlier := _before_deleted(registry):
         registry.set_alias(CHAMPION, earlier)
-    pointer, champion = registry.home.pointer(CHAMPION), registry.champion()
+    pointer, champion = _pointer(registry), registry.champion()
     if not pointer or not champion:
         return None
     if champion == pointer.version:
@@ -124,7 +124,7 @@ def _follow_hand_moves(registry: Registry) -> dict[str, int] | None:
 
 def _before_deleted(registry: Registry) -> str | None:
     """If the champion was deleted, and its alias with it, the newest other version that has been champion."""
-    pointer, versions = registry.home.pointer(CHAMPION), registry.own_versions()
+    pointer, versions = _pointer(registry), registry.own_versions()
     if not pointer or registry.champion() or pointer.version in registry.versions():
         return None
     replaced = {version.tags.get(REPLACED) for version in versions.values()} | {pointer.facts.get(REPLACED)}
@@ -132,6 +132,15 @@ def _before_deleted(registry: Registry) -> str | None:
         if (gate := version.tags.get("gate")) == "promoted" or (number in replaced and gate != _ROLLED_BACK):
             return number
     return None
+
+
+def _pointer(registry: Registry) -> Pointer | None:
+    """The home's, unless it is from another registry, whose numbers mean nothing here."""
+    pointer = registry.home.pointer(CHAMPION)
+    is_from_here = pointer and (
+        _mirrored(registry) or any(run.info.run_id == pointer.facts["run"] for run in registry.runs())
+    )
+    return pointer if is_from_here else None
 
 
 def _mirrored(registry: Registry) -> str | None:
@@ -194,7 +203,7 @@ def _mirror(registry: Registry, hold: dict[str, int] | None) -> None:
 def _offer_challenger(registry: Registry, wanted: str | None) -> None:
     """Give `wanted` the alias once. If a person has removed the alias, or put it elsewhere, that stands."""
     offers = {number: version.tags[OFFER] for number, version in registry.versions().items() if OFFER in version.tags}
-    current, pointer = registry.aliases().get(CHALLENGER), registry.home.pointer(CHAMPION)
+    current, pointer = registry.aliases().get(CHALLENGER), _pointer(registry)
     if current and pointer and "seen" not in pointer.facts and current == str(pointer.facts["latest"]):
         offers[current] = OPEN  # by a release that didn't tag it
     is_ours = offers.get(current) == OPEN if current else wanted not in offers

@@ -44,7 +44,7 @@ def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path, caps
         len(list(later_home.folder("champion", "1").glob(f"run-{later_home.require('champion').facts['run']}*"))) == 1
     )
     registry = Registry(later_home)
-    publish(later_home, "second")
+    assert publish(later_home, "second") == {"champion": "2"}  # moving from version 2 to 1 was no rollback
     registry.client.delete_run(registry.versions()["1"].run_id)
     publish(later_home, "third", keep=1)
     assert list(registry.versions()) == ["2", "3"]
