@@ -27,6 +27,7 @@ def erase_rows(db: DuckDBPyConnection, raw: Path, table: str) -> int:
     if not (hashes := _hashes(raw)):
         return 0
     db.execute(f"delete from rejected_rows where sha256(value) in {literals(hashes)}")
+    db.execute(f"delete from user_links where sha256(person) in {literals(hashes)}")
     users = f"from (select distinct user_id from {identifier(table)}) where sha256(user_id) in {literals(hashes)}"
     return int(one_value(db, f"delete from {identifier(table)} where user_id in ({users})"))
 

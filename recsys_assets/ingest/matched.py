@@ -33,7 +33,6 @@ class Columns:
     anonymous: list[str | None] = field(default_factory=list)  # the user ids that stand for nobody
     stand_ins: list[Field] = field(default_factory=list)  # the ids that stand in for them
     other_item_ids: list[Field] = field(default_factory=list)  # columns that a catalogue might go by instead
-    has_links: bool = False  # whether the table `sheet_links` ties anonymous ids to users
     is_costly: bool = False  # whether `rows` is worth storing rather than computing on each pass
     _samples: dict[str, list[str]] = field(default_factory=dict)
 

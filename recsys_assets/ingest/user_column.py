@@ -54,20 +54,13 @@ def identify(columns: Columns) -> None:
     stand_ins = [column for column in stand_ins if columns.sample(column)]
     counts = _anonymous_ids(columns, user, stand_ins)
     columns.anonymous, columns.stand_ins = list(counts), stand_ins
-    has_log = columns.has_table("events") and one_value(columns.db, "select true from events limit 1")
-    if not counts and not (stand_ins and has_log):
-        return
     person = f"if({user.text} in {literals(value for value in counts if value)}, null, {user.text})"
+    stand_in = f"coalesce({', '.join(map(_stand_in_sql, stand_ins))})"
     if stand_ins:
-        stand_in = f"coalesce({', '.join(map(_stand_in_sql, stand_ins))})"
-        # An id that several users have signed in on is a shared device.
-        columns.db.execute(f"""
-            create or replace temp table sheet_links as
-            select {stand_in} as __stand_in, min({person}) as __person from ({columns.rows})
-            where __stand_in is not null group by __stand_in having min({person}) = max({person})""")
-        columns.has_links = True
-        if not counts:
-            return
+        _link(columns, stand_in, person if counts else user.text)
+    if not counts:
+        return
+    if stand_ins:
         columns.rows = f"select * from ({columns.rows}) left join sheet_links on {stand_in} = __stand_in"
         person, columns.is_costly = f"coalesce({person}, __person, {stand_in})", True
     columns.roles["user_id"] = replace(columns.compute(person, user, *stand_ins), type=user.type)
@@ -78,12 +71,29 @@ def identify(columns: Columns) -> None:
     columns.notes.append(f"{sum(counts.values()):,} rows are anonymous, as {columns.label(user)} is {ids}: {fate}.")
 
 
+def _link(columns: Columns, stand_in: str, person: str) -> None:
+    """Make `sheet_links`: the one user who signed in on each anonymous id, in this sheet or else in earlier ones."""
+    earlier = "from user_links" if columns.has_table("user_links") else "select null::text, null::text"
+    # An id that several users have signed in on is a shared device.
+    only = "if(min(person) = max(person), min(person), null)"
+    columns.db.execute(f"""
+        create or replace temp table sheet_links as
+        select stand_in as __stand_in, if(here.count > 0, here.only, before.only) as __person
+        from (select stand_in, count(person) as count, {only} as "only"
+            from (select {stand_in} as stand_in, {person} as person from ({columns.rows})) group by stand_in) here
+        left join (select stand_in, {only} as "only" from ({earlier}) links(stand_in, person) group by stand_in) before
+            using (stand_in)
+        where stand_in is not null and __person is not null""")
+
+
 def update_log(columns: Columns) -> None:
     """Apply what the sheet says about who is who to the events loaded before, which it may repeat."""
+    db = columns.db
     if placeholders := [value for value in columns.anonymous if value]:
-        columns.db.execute(f"update events set user_id = null where user_id in {literals(placeholders)}")
-    if columns.has_links:
-        columns.db.execute("update events set user_id = __person from sheet_links where user_id = __stand_in")
+        db.execute(f"update events set user_id = null where user_id in {literals(placeholders)}")
+    if columns.stand_ins:
+        db.execute("update events set user_id = __person from sheet_links where user_id = __stand_in")
+        db.execute("insert into user_links from sheet_links except from user_links")
 
 
 def _stand_ins(columns: Columns, among: list[Field] | None = None) -> list[Field]:

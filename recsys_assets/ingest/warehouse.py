@@ -18,6 +18,8 @@ _TABLES = {
     # The two origins of `items`: catalogue files, and text found in the log.
     "listed_items": _ITEM_COLUMNS,
     "logged_items": "item_id text, title text, description text, categories text[], times bigint",
+    # The anonymous ids and sessions that users have signed in on.
+    "user_links": "stand_in text, person text",
     # A sample of the log's item columns that were not chosen, such as `sku` beside `product_id`.
     "other_item_ids": "name text, item_id text",
     # The column and value that make an item unavailable, and the ids of the latest complete catalogue.
@@ -33,7 +35,7 @@ _TABLES = {
     "scrubbed": "kind text, batch text, users integer, rewritten boolean",
 }
 _FILLED_FROM: dict[Kind, tuple[str, ...]] = {
-    "events": ("events", "logged_items", "other_item_ids"),
+    "events": ("events", "logged_items", "other_item_ids", "user_links"),
     "items": ("listed_items", "unavailable_items", "delivered_items"),
     "users": ("users",),
 }

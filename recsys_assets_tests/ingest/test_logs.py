@@ -296,6 +296,10 @@ def test_anonymous_rows_go_by_session_until_their_user_signs_in(warehouse):
     assert warehouse.values("user_id") == ["1", "session:1", "session:2", "session:3"]
     warehouse.send(header + rows + "ann,2,e\n")
     assert warehouse.values("user_id") == ["1", "ann", "ann", "session:1", "session:3"]
+    assert warehouse.send(header + "NA,2,b\n").kept == 0
+    Tombstones(warehouse.raw).add("ann")
+    warehouse.send(header + "ann,5,f\n")
+    assert warehouse.values("person", "user_links") == ["1"]
 
 
 def test_a_busy_user_0_is_a_person(warehouse):
