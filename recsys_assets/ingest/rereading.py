@@ -53,7 +53,8 @@ def fit_to_reader(found: Ledger, kind: Kind, raw: Path, old_warehouse: Path, set
         db.execute(f"attach {literal(str(old_warehouse))} as earlier (read_only)")
         with warehouse.transaction(db):
             attribute_changes.create_tables(db)
-        trial, named = _Trial(db, kind, raw, Path(scratch)), {}
+        trial = _Trial(db, kind, raw, Path(scratch))
+        named: dict[str, str] = {}
         # Events know their batch. A catalogue's files overwrite each other, so they are judged together.
         groups = [[entry] for entry in found.loaded] if kind == "events" else [found.loaded]
         found.loaded = []

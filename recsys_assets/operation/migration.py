@@ -65,7 +65,8 @@ def _retire_settings(home: Home) -> None:
 def _write_ledgers(home: Home) -> None:
     """Format 1 had the ledger in the warehouse alone."""
     settings = read_settings(home.settings_file)[0]
-    ledgers, needed = {}, {}
+    ledgers: dict[Kind, ledger.Ledger] = {}
+    needed: dict[str, str] = {}
     with duckdb.connect(home.warehouse) as db:
         limit_memory(db, settings.memory_gb)
         with warehouse.transaction(db):

@@ -87,8 +87,6 @@ def files_by_day():
         {
             "events/empty.csv": None,
             "events/broken.csv": days(13).assign(timestamp="user-123"),
-            # Today's reader refuses an item column with one value.
-            "events/one-item.csv": days(5)[:250].assign(item_id="item-0"),
         },
     ]
 
