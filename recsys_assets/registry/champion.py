@@ -13,11 +13,12 @@ from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.registry.ab_tests import OFFER, OPEN, WITHDRAWN, end_test, running_test
 from recsys_assets.registry.bundles import UnusableVersion, load_bundle
-from recsys_assets.registry.models import CHALLENGER, CHAMPION, Registry
+from recsys_assets.registry.models import CHALLENGER, CHAMPION, LAST_BUILD, Registry
 
 REPLACED = "replaced"
 """A version's tag for the champion that it took over from."""
 _ROLLED_BACK = "rolled back"
+_TAGS_OFFERS = "tags_offers"
 
 
 def served(registry: Registry) -> tuple[str, Bundle] | None:
@@ -203,9 +204,12 @@ def _mirror(registry: Registry, hold: dict[str, int] | None) -> None:
 def _offer_challenger(registry: Registry, wanted: str | None) -> None:
     """Give `wanted` the alias once. If a person has removed the alias, or put it elsewhere, that stands."""
     offers = {number: version.tags[OFFER] for number, version in registry.versions().items() if OFFER in version.tags}
-    current, pointer = registry.aliases().get(CHALLENGER), _pointer(registry)
-    if current and pointer and "seen" not in pointer.facts and current == str(pointer.facts["latest"]):
-        offers[current] = OPEN  # by a release that didn't tag it
+    current, model_tags = registry.aliases().get(CHALLENGER), registry.model_tags()
+    if is_first_time := _TAGS_OFFERS not in model_tags:
+        # An earlier release gave its latest version the alias without a tag. This one may have registered one since.
+        earlier = list(registry.own_versions())[: -1 if LAST_BUILD in model_tags else None]
+        if current and earlier[-1:] == [current]:
+            offers[current] = OPEN
     is_ours = offers.get(current) == OPEN if current else wanted not in offers
     if is_ours:
         if wanted:
@@ -215,6 +219,8 @@ def _offer_challenger(registry: Registry, wanted: str | None) -> None:
         registry.tag(wanted, **{OFFER: WITHDRAWN})
     for number in offers.keys() - {wanted}:
         registry.tag(number, **{OFFER: None})
+    if is_first_time:
+        registry.tag_model(_TAGS_OFFERS, "true")
 
 
 def _events_so_far(home: Home) -> dict[str, int]:

@@ -10,6 +10,7 @@ import pytest
 import recsys_assets
 from recsys_assets import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.operation.forgetting import forget
 from recsys_assets.registry.location import artifact_root
 from recsys_assets.registry.models import Registry
 from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days, wait_for
@@ -49,6 +50,13 @@ def test_a_home_can_move_to_an_outside_server(later_home, server, tmp_path, caps
     publish(later_home, "third", keep=1)
     assert list(registry.versions()) == ["2", "3"]
     assert len(list(server.glob("*/*/artifacts/**/bundle"))) == 2
+
+    def copies_naming(user):
+        return sum(user.encode() in path.read_bytes() for path in server.rglob("ids.arrow"))
+
+    assert copies_naming("user-000") == 2
+    forget(later_home, "user-000")
+    assert copies_naming("user-000") == 0
 
     # A second shop is refused until it has a name, and then leaves the first alone.
     bundle, before = registry.bundle("2"), [run.to_dictionary() for run in registry.runs()]

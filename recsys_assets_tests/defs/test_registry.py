@@ -126,6 +126,13 @@ def test_a_challenger_that_was_set_or_removed_by_hand_stays_so(later_home):
     assert publish(home, "good") == {"champion": "4", "challenger": "3"} == Registry(home).aliases("uic")
 
 
+def test_the_challenger_that_an_earlier_release_set_is_not_taken_for_a_persons(home):
+    publish(home, "second", "held")
+    (registry := Registry(home)).tag("2", offer=None)
+    registry.tag_model("tags_offers", None)
+    assert publish(home, "third", "held") == {"champion": "1", "challenger": "3"}
+
+
 def test_a_renamed_experiment_is_followed_and_a_deleted_one_is_succeeded(home, tmp_path):
     client = Registry(home).client
     first = client.get_experiment_by_name(EXPERIMENT).experiment_id
