@@ -58,10 +58,12 @@ def log_of(events, items=(), label="any", before=None):
     db.execute("""
         create table events as
         select user_id, item_id, make_timestamp(time * 1000000) as timestamp, event, request_id,
-            event is distinct from 'impression' as engaged, null::map(text, text) as features from given;
+            event is distinct from 'impression' as engaged, false as negative, null::double as rating,
+            null::double as weight, null::text as basket_id, null::map(text, text) as features from given;
         create table items as
         select item_id, item_id as title, null::text[] as categories, true as available,
             make_timestamp(published * 1000000) as published, null::map(text, text) as features from listed;
+        create table listed_items as from items;
         create table users (user_id text, features map(text, text))""")
     return read_log(db, label, before)
 

@@ -14,11 +14,17 @@ from recsys_assets.cli import options
 if TYPE_CHECKING:
     from recsys_assets.recommender.answers import Recommendations
     from recsys_assets.recommender.api import Recommender
-    from recsys_assets.recommender.stages import Stage
+    from recsys_assets.recommender.pipeline import Stage
 
 
 def _ids(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [pair for pair in given if "=" not in pair]:
+        raise click.BadParameter(f"{wrong[0]!r} is not NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def _rules(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,7 +46,7 @@ def _rules(command: Callable[..., None]) -> Callable[..., None]:
             "--long-tail",
             type=click.FloatRange(0, 1),
             default=0.0,
-            help="The least share of items from outside the most popular fifth.",
+            help="The least fraction of items from outside the most popular fifth.",
         ),
     ]
     for rule in reversed(rules):
@@ -52,16 +58,23 @@ def _rules(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("user", required=False)
 @options.home
 @click.option("--history", metavar="ID,ID", callback=_ids, help="Item ids, oldest first: alone, or USER's latest.")
+@click.option(
+    "--list", type=click.Choice(["for_you", "again", "new", "trending"]), default="for_you", help="The kind of list."
+)
+@click.option("--timestamp", metavar="TIME", help="When the list is for: ISO 8601 or Unix seconds. By default, now.")
+@click.option(
+    "--context", metavar="NAME=VALUE", multiple=True, callback=_pairs, help="A request feature. May be repeated."
+)
 @options.k
 @options.as_json
 @_rules
 def recommend(
-    user: str | None, home: str | None, history: list[str] | None, k: int, as_json: bool, **rules: Any
+    user: str | None, home: str | None, history: list[str] | None, k: int, as_json: bool, **choices: Any
 ) -> None:
     """One list, for a user or for an anonymous history."""
-    if user is None and history is None:
+    if user is None and history is None and not choices["context"] and choices["list"] in ("for_you", "again"):
         raise click.UsageError("Give USER, --history or both.")
-    _print(_champion(home).recommend(user, k, history=history, **rules), as_json)
+    _print(_champion(home).recommend(user, k, history=history, **choices), as_json)
 
 
 @click.command()

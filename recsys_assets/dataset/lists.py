@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from recsys_assets import progress
-from recsys_assets.dataset.log import Queries
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.pieces import side_by_side
 
@@ -16,10 +16,12 @@ Answer = TypeVar("Answer")
 _USERS_AT_ONCE = 128
 
 
-def answered(queries: Queries, answer: Callable[[Queries], Answer], label: str) -> Iterator[tuple[np.ndarray, Answer]]:
+def answered(
+    requests: Requests, answer: Callable[[Requests], Answer], label: str
+) -> Iterator[tuple[np.ndarray, Answer]]:
     """Each batch's rows and its answer. `answer` is called from several threads."""
-    batches = queries.batches(_USERS_AT_ONCE)[::-1]  # a first batch of empty histories would build no tables
-    answers = side_by_side(lambda rows: answer(queries.take(rows)), batches)
+    batches = requests.batches(_USERS_AT_ONCE)[::-1]  # a first batch of empty histories would build no tables
+    answers = side_by_side(lambda rows: answer(requests.take(rows)), batches)
     return zip(batches, progress.track(answers, label, len(batches)), strict=True)
 
 
@@ -44,9 +46,9 @@ class Lists:
         return lists
 
     @classmethod
-    def in_batches(cls, queries: Queries, k: int, answer: Callable[[Queries], "Lists"], label: str) -> "Lists":
-        lists = cls.empty(len(queries), k)
-        for rows, part in answered(queries, answer, label):
+    def in_batches(cls, requests: Requests, k: int, answer: Callable[[Requests], "Lists"], label: str) -> "Lists":
+        lists = cls.empty(len(requests), k)
+        for rows, part in answered(requests, answer, label):
             lists.items[rows], lists.scores[rows] = part.items, part.scores
         return lists
 

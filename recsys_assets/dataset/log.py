@@ -8,14 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from recsys_assets.dataset.events import DAY as DAY
+from recsys_assets.dataset.events import Events, Feedback
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.scratch import joined
 
 BLOCK = 1 << 17
-DAY = 86_400
 NO_TIME = -(2**62)
 """Stands for a time that isn't known. It is before every real one."""
+NEVER = 2**62
+
+_HEAD = 0.2
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Catalogue:
     categories: pa.Array
     published: np.ndarray  # int64 [items], or NO_TIME
     available: np.ndarray  # bool [items]
+    listed: np.ndarray  # bool [items]: in a catalogue file, and not only in the log
+    first_logged: np.ndarray  # int64 [items]: the first event or impression, or NEVER
     tokens: np.ndarray  # [items, n]: categories and features
 
 
@@ -92,38 +99,16 @@ class Impressions:
 
 
 @dataclass(frozen=True)
-class Queries:
-    """Who wants a list, and when."""
-
-    histories: Sequences
-    users: np.ndarray  # rows in the log, or UNKNOWN
-    now: np.ndarray  # int64
-
-    def __len__(self) -> int:
-        return len(self.users)
-
-    def take(self, rows: np.ndarray) -> "Queries":
-        return Queries(self.histories.take(rows), self.users[rows], self.now[rows])
-
-    def recent(self, length: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.histories.recent(np.arange(len(self)), self.histories.lengths, length)
-
-    def batches(self, size: int) -> list[np.ndarray]:
-        """Rows in batches of similar history length, which need little padding."""
-        order = np.argsort(self.histories.lengths, kind="stable")
-        return [order[start : start + size] for start in range(0, len(order), size)]
-
-
-@dataclass(frozen=True)
 class Log:
     catalogue: Catalogue
     users: Vocabulary
     user_tokens: np.ndarray  # [users, n]
-    histories: Sequences
-    """Each user's engaged items. An item stands once, at the first engagement."""
+    events: Events
+    anonymous: Events
+    """One row, of the events that have no user. They count towards popularity only."""
     impressions: Impressions
     end: int
-    """Every event is before this time. It is "now" for a request that gives none."""
+    """Every event is before this time."""
     timed: bool
     """False if the events came without times, and were given random ones."""
 
@@ -132,12 +117,44 @@ class Log:
         return self.catalogue.items
 
     @cached_property
-    def by_item(self) -> Sequences:
-        return self.histories.transposed(len(self.items))
+    def feedback(self) -> Feedback:
+        return self.events.feedback()
 
     @cached_property
+    def histories(self) -> Feedback:
+        """Each user's engagements: their positive feedback, repeats included."""
+        return self.feedback.positives()
+
+    @cached_property
+    def by_item(self) -> Sequences:
+        """Each item's engagements. The values are users, and one past the last user is anyone anonymous."""
+        known, others = self.histories, self.anonymous.where(self.anonymous.levels > 0)
+        values, times = np.append(known.values, others.values), np.append(known.times, others.times)
+        return Sequences(np.append(known.offsets, len(values)), values, times).transposed(len(self.items))
+
+    @property
     def popularity(self) -> np.ndarray:
-        return np.bincount(self.histories.values, minlength=len(self.items))
+        return self.by_item.lengths
+
+    @cached_property
+    def tail(self) -> np.ndarray:
+        """The items outside the most popular fifth of the eligible ones, with any that tie with them."""
+        counts = self.popularity[self.eligible(self.end)]
+        return self.popularity <= (np.quantile(counts, 1 - _HEAD) if len(counts) else 0)
+
+    @cached_property
+    def usual_level(self) -> int:
+        """That of the commonest positive event. It is taken for one whose type isn't given."""
+        return int(np.bincount(self.events.levels[self.events.levels > 0], minlength=2)[1:].argmax()) + 1
+
+    @cached_property
+    def appeared(self) -> np.ndarray:
+        """When each item was published or first logged; `NO_TIME` if neither is known."""
+        published, logged = self.catalogue.published, self.catalogue.first_logged
+        earliest = np.minimum(
+            np.where(published == NO_TIME, NEVER, published), np.where(logged < self.end, logged, NEVER)
+        )
+        return np.where(earliest == NEVER, NO_TIME, earliest)
 
     @cached_property
     def first_engaged(self) -> np.ndarray:
@@ -147,7 +164,7 @@ class Log:
     @cached_property
     def clock(self) -> np.ndarray:
         """Times that cut the engagements into equal shares. A share means the same on a slow log and a busy one."""
-        return np.quantile(self.histories.times, np.linspace(0, 1, 1025), method="lower")
+        return np.quantile(self.by_item.times, np.linspace(0, 1, 1025), method="lower")
 
     def share_before(self, times: np.ndarray) -> np.ndarray:
         return np.minimum(np.searchsorted(self.clock, times) / (len(self.clock) - 1), 1)
@@ -159,18 +176,36 @@ class Log:
         """Each item's engagements among the newest `share` of them all."""
         return self.popularity - self.by_item.count_before(np.arange(len(self.items)), self.time_at(1 - share))
 
+    def trend(self, fading: float) -> np.ndarray:
+        """Each item's fraction of the engagements, whose weights fall by e over each `fading` fraction of the log."""
+        weights = np.exp(-self._ages / np.float32(fading))
+        return self.by_item.sums(weights) / weights.sum()
+
+    @cached_property
+    def _ages(self) -> np.ndarray:
+        """For each engagement in `by_item`, the fraction of them that came later."""
+        _, moments, counts = np.unique(self.by_item.times, return_inverse=True, return_counts=True)
+        return (1 - np.cumsum(counts) / counts.sum()).astype(np.float32)[moments]
+
     def eligible(self, now: int) -> np.ndarray:
         """Items that a list may hold. An engagement proves an item is out, whatever its date says."""
-        return self.catalogue.available & ((self.catalogue.published <= now) | (self.popularity > 0))
+        catalogue = self.catalogue
+        known = catalogue.listed | (catalogue.first_logged < self.end)
+        return catalogue.available & known & ((catalogue.published <= now) | (self.popularity > 0))
 
     def last_refresh(self, times: np.ndarray) -> np.ndarray:
         """The newest daily refresh at or before each time, counting back from the end of the log."""
         return np.minimum(self.end + (times - self.end) // DAY * DAY, self.end)
 
-    def queries(self, users: np.ndarray) -> Queries:
-        return Queries(self.histories.take(users), users, np.full(len(users), self.end))
+    def requests(self, users: np.ndarray) -> Requests:
+        """At the end of the log."""
+        return Requests.of(self.events.take(users), users, self.end)
 
     def before(self, end: int) -> "Log":
         """The same vocabularies, with only the earlier events."""
-        histories = self.histories.where(self.histories.times < end)
-        return replace(self, histories=histories, impressions=self.impressions.between(NO_TIME, end), end=end)
+        return replace(self.events_before(end), impressions=self.impressions.between(NO_TIME, end))
+
+    def events_before(self, end: int) -> "Log":
+        """As `before`, but impressions are too many to copy for every cut: their readers go by `end`."""
+        events, anonymous = (part.where(part.times < end) for part in (self.events, self.anonymous))
+        return replace(self, events=events, anonymous=anonymous, end=end)

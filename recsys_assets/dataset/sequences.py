@@ -1,7 +1,8 @@
 """Many timed lists in three flat arrays: users' histories, or the events of each item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Self
 
 import numba
 import numpy as np
@@ -12,16 +13,28 @@ from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 
 @dataclass(frozen=True)
 class Sequences:
-    """Row `r` is `values[offsets[r] : offsets[r + 1]]`, oldest first. Times are Unix seconds."""
+    """Row `r` is `values[offsets[r] : offsets[r + 1]]`, oldest first. Times are Unix seconds.
+
+    A subclass adds more arrays that run beside `values`.
+    """
 
     offsets: np.ndarray  # int64 [rows + 1]
     values: np.ndarray  # int32
     times: np.ndarray  # int64
 
-    @classmethod
-    def of_lengths(cls, lengths: np.ndarray, values: np.ndarray, times: np.ndarray) -> "Sequences":
-        offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        return cls(offsets, np.require(values, np.int32, ["C", "W"]), np.require(times, np.int64, ["C", "W"]))
+    @staticmethod
+    def of_lengths(lengths: np.ndarray, values: np.ndarray, times: np.ndarray) -> "Sequences":
+        values, times = np.require(values, np.int32, ["C", "W"]), np.require(times, np.int64, ["C", "W"])
+        return Sequences(offsets_of(lengths), values, times)
+
+    @staticmethod
+    def empty(rows: int) -> "Sequences":
+        return Sequences.of_lengths(np.zeros(rows, int), np.empty(0), np.empty(0))
+
+    @property
+    def plain_values(self) -> "Sequences":
+        """Without a subclass's arrays."""
+        return Sequences(self.offsets, self.values, self.times)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -52,15 +65,37 @@ class Sequences:
     def last_times(self, empty: int) -> np.ndarray:
         return take_known(self.times, np.where(self.lengths > 0, self.offsets[1:] - 1, UNKNOWN), empty)
 
-    def take(self, rows: np.ndarray) -> "Sequences":
-        """These rows; an `UNKNOWN` one is empty."""
-        lengths = take_known(self.lengths, rows)
-        places = ranges(self.offsets[rows], lengths)
-        return Sequences.of_lengths(lengths, self.values[places], self.times[places])
+    @property
+    def columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)[1:]]
 
-    def where(self, keep: np.ndarray) -> "Sequences":
-        kept_before = np.concatenate([[0], np.cumsum(keep, dtype=np.int64)])
-        return Sequences(kept_before[self.offsets], self.values[keep], self.times[keep])
+    def take(self, rows: np.ndarray, counts: np.ndarray | None = None) -> Self:
+        """These rows, or each one's first `counts` values. An `UNKNOWN` row is empty."""
+        lengths = take_known(self.lengths, rows) if counts is None else counts
+        places = ranges(self.offsets[rows], lengths)
+        return type(self)(offsets_of(lengths), *(column[places] for column in self.columns))
+
+    def where(self, keep: np.ndarray) -> Self:
+        return type(self)(offsets_of(keep)[self.offsets], *(column[keep] for column in self.columns))
+
+    def newest(self, count: int) -> Self:
+        """At most `count` values of each row."""
+        return self if self.lengths.max(initial=0) <= count else self.where(self.places_from_end < count)
+
+    def followed_by(self, later: Self) -> Self:
+        """Each row, and then the same row of `later`."""
+        ends = np.repeat(self.offsets[1:], later.lengths)
+        joined = (np.insert(own, ends, new) for own, new in zip(self.columns, later.columns, strict=True))
+        return type(self)(self.offsets + later.offsets, *joined)
+
+    def stacked(self, more: Self) -> Self:
+        """These rows, and then those of `more`."""
+        columns = map(np.append, self.columns, more.columns)
+        return type(self)(np.append(self.offsets, self.offsets[-1] + more.offsets[1:]), *columns)
+
+    def sums(self, amounts: np.ndarray) -> np.ndarray:
+        """Each row's total of `amounts`, which run beside the values."""
+        return np.bincount(self.owners, amounts, len(self))
 
     def with_values(self, values: np.ndarray, time: int = 0) -> "Sequences":
         """Each row followed by its known ones of [rows, n] values."""
@@ -93,9 +128,13 @@ class Sequences:
 
         Both are [rows, width], and `UNKNOWN` past a row's end. The width is the one needed, rounded up within `length`.
         """
-        back = np.arange(np.clip(-(-counts.max(initial=0) // round_to) * round_to, 1, length))
-        places = np.where(back < counts[:, None], (self.offsets[rows] + counts - 1)[:, None] - back, UNKNOWN)
+        places = self.recent_places(rows, counts, length, round_to)
         return take_known(self.values, places, UNKNOWN), take_known(self.times, places, UNKNOWN)
+
+    def recent_places(self, rows: np.ndarray, counts: np.ndarray, length: int, round_to: int = 1) -> np.ndarray:
+        """Where the values of `recent` stand."""
+        back = np.arange(np.clip(-(-counts.max(initial=0) // round_to) * round_to, 1, length))
+        return np.where(back < counts[:, None], (self.offsets[rows] + counts - 1)[:, None] - back, UNKNOWN)
 
     def contains(self, values: np.ndarray) -> np.ndarray:
         """For [rows, n] values, whether each is in its row."""
@@ -108,6 +147,12 @@ class Sequences:
         tiled = np.tile(head, (len(self), 1))
         absent = ~self.contains(tiled)
         return tiled[absent & (np.cumsum(absent, axis=1) <= count)].reshape(len(self), count)
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -1,136 +1,206 @@
-"""Cutting a log into what is learnt from and what is asked."""
+"""Cutting a log in time, into what models learn from and windows of what users did next."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from recsys_assets import metrics
-from recsys_assets.dataset.log import Log, Queries
-from recsys_assets.dataset.sequences import Sequences
+from recsys_assets.dataset.events import Events, Feedback
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.errors import RecsysError
 from recsys_assets.settings.models import SplitSettings
 
 _FEWEST_USERS = 5
 _FEW_USERS = 50
-_LONGEST_SHARE = 0.25
+_LONGEST_WINDOW = 0.25  # as a fraction of the engagements
+_LEAST_TRAINING = 0.5
 
 
 @dataclass(frozen=True)
-class Cases:
-    """Questions with known answers."""
+class EvaluationSet:
+    """Requests, and the items that each user went on to engage with."""
 
-    queries: Queries
-    truth: Sequences
-    after_cut: np.ndarray
-    """True where the truth comes after the time cut; false where it is the end of an earlier visit."""
+    requests: Requests
+    targets: Feedback
+    """Each item once, and none that the request's list must leave out."""
+
+    @classmethod
+    def of(cls, requests: Requests, later: Events) -> "EvaluationSet":
+        """`later` has a row for each request. Requests that are left with no target are dropped."""
+        wanted = later.feedback().positives()
+        pairs = _pairs(wanted.owners, wanted.values)
+        best_first = np.lexsort((-wanted.strengths, ~wanted.labelled))
+        distinct = np.zeros(len(pairs), bool)
+        distinct[best_first[np.unique(pairs[best_first], return_index=True)[1]]] = True
+        listable = ~np.isin(pairs, _pairs(requests.excluded.owners, requests.excluded.values))
+        return cls(requests, wanted)._with_targets(distinct & listable)
 
     def __len__(self) -> int:
-        return len(self.queries)
+        return len(self.requests)
 
-    def take(self, rows: np.ndarray) -> "Cases":
-        return Cases(self.queries.take(rows), self.truth.take(rows), self.after_cut[rows])
+    def take(self, rows: np.ndarray) -> "EvaluationSet":
+        return EvaluationSet(self.requests.take(rows), self.targets.take(rows))
+
+    def sample(self, most: int, rng: np.random.Generator) -> "EvaluationSet":
+        return self if len(self) <= most else self.take(np.sort(rng.permutation(len(self))[:most]))
+
+    def followed_by(self, other: "EvaluationSet") -> "EvaluationSet":
+        own, more = self.requests, other.requests
+        users, now = np.append(own.users, more.users), np.append(own.now, more.now)
+        return EvaluationSet(
+            Requests.of(own.events.stacked(more.events), users, now), self.targets.stacked(other.targets)
+        )
+
+    def labelled(self) -> "EvaluationSet":
+        """With only the targets that lists aim at."""
+        return self._with_targets(self.targets.labelled)
+
+    def among(self, items: np.ndarray) -> "EvaluationSet":
+        """With only the targets that a mask over the items allows."""
+        return self._with_targets(items[self.targets.values])
 
     def quality(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each case's recall and NDCG for [cases, k] items."""
-        hits = self.truth.contains(items)
-        return metrics.recall(hits, self.truth.lengths), metrics.ndcg(hits, self.truth.lengths)
+        """Each request's recall and NDCG for [requests, k] items."""
+        hits = self.targets.contains(items)
+        return metrics.recall(hits, self.targets.lengths), metrics.ndcg(hits, self.targets.lengths)
 
-    @property
-    def weights(self) -> np.ndarray:
-        """Both kinds of case count equally, however many there are of each. The mean is 1."""
-        weights = 1 / np.bincount(self.after_cut)[self.after_cut.astype(int)]
-        return (weights / weights.mean()).astype(np.float32)
+    def _with_targets(self, keep: np.ndarray) -> "EvaluationSet":
+        narrowed = replace(self, targets=self.targets.where(keep))
+        return narrowed.take(np.flatnonzero(narrowed.targets.lengths))
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A log and its validation cases. A live dataset has none."""
+    """A log and its validation windows. A live dataset has none."""
 
     log: Log
     validation_start: int
     withheld: np.ndarray
-    """Beside `log.histories.values`: earlier engagements that are a validation case's truth."""
-    validation: Cases
+    """Beside `log.events.values`: the last events of some users who have stayed away since before validation."""
+    validation: EvaluationSet
+    """For early stopping: the first window's returning users, and those who stay away."""
+    cuts: list[int] = field(default_factory=list)
+    """Where each window starts, oldest first. The last one ends with the log."""
 
     @cached_property
     def training(self) -> Log:
-        """The log at the start of validation. Impressions are too many to copy: their readers go by its `end`."""
-        histories = self.log.histories
-        kept = histories.where(~self.withheld & (histories.times < self.validation_start))
-        return replace(self.log, histories=kept, end=self.validation_start)
+        """The log at the start of validation."""
+        return replace(self.log, events=self.log.events.where(~self.withheld)).events_before(self.validation_start)
+
+    @cached_property
+    def returning(self) -> EvaluationSet:
+        """The part of `validation` that is judged on the future."""
+        return self.validation.take(np.flatnonzero(self.validation.targets.first_times(0) >= self.validation_start))
 
 
 def whole(log: Log) -> Dataset:
-    nothing = np.zeros(len(log.histories.values), bool)
-    return Dataset(log, log.end, nothing, _cases(log, np.zeros(0, np.int32), nothing, log.end))
+    nobody = log.requests(np.zeros(0, np.int32))
+    return Dataset(log, log.end, np.zeros(len(log.events.values), bool), EvaluationSet.of(nobody, nobody.events))
 
 
 def with_validation(log: Log, settings: SplitSettings, seed: int) -> Dataset:
-    """Hold out the last stretch and, for some users who aren't in it, the last tenth of their history.
+    """Hold out the last few windows and, for some users who aren't in them, the last tenth of their events.
 
-    The stretch shows what returning users want now. It says nothing of those who stay away, and they need lists too.
+    The windows show what returning users want now. They say nothing of those who stay away, who need lists too.
     """
-    start = time_cut(log, settings)
-    histories, rng = log.histories, np.random.default_rng(seed)
-    asked, truth = _after(log, start, settings, rng)
-    away = np.flatnonzero((histories.lengths >= 2) & (histories.last_times(start) < start))
-    # The same users from day to day, so that a model which continues has not learnt their answers, and needn't now.
-    names = log.users.names(away)
-    draws = [hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in names]
-    away = away[np.argsort(np.frombuffer(b"".join(draws), "<u8"))[: min(len(away) // 2, settings.most_users)]]
-    tenth = np.zeros(len(histories), int)
-    tenth[away] = -(-histories.lengths[away] // 10)
-    withheld = histories.places_from_end < tenth[histories.owners]
-    return Dataset(log, start, withheld, _cases(log, np.union1d(asked, away), truth | withheld, start))
+    cuts = [time_cut(log, settings)]
+    while len(cuts) < settings.windows:
+        earlier = _window_start(log.events_before(cuts[0]), settings)
+        if earlier is None or log.share_before(np.array(earlier)) < _LEAST_TRAINING:
+            break
+        cuts.insert(0, earlier)
+    start, events = cuts[0], log.events
+    away = np.flatnonzero((log.histories.lengths >= 2) & (events.last_times(start) < start))
+    # The same users from day to day, so that a warm-started model has not learnt their targets.
+    draws = [hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in log.users.names(away)]
+    away = away[np.argsort(np.frombuffer(b"".join(draws), "<u8"))[: min(len(away) // 2, settings.most_users // 2)]]
+    tenth = np.zeros(len(events), int)
+    tenth[away] = -(-events.lengths[away] // 10)
+    withheld = events.places_from_end < tenth[events.owners]
+    first_window = log.events_before(cuts[1]) if len(cuts) > 1 else log
+    validation = evaluation_set(first_window, start, settings, seed).followed_by(staying_away(log, withheld, start))
+    return Dataset(log, start, withheld, validation, cuts)
 
 
-def cases_after(log: Log, cut: int, settings: SplitSettings, seed: int) -> Cases:
-    """What users went on to do after the cut."""
-    return _cases(log, *_after(log, cut, settings, np.random.default_rng(seed)), cut)
+def evaluation_set(log: Log, cut: int, settings: SplitSettings, seed: int, *, repeats: bool = False) -> EvaluationSet:
+    """One request at the cut for each user who returned after it."""
+    events = log.events
+    given = events.count_before(np.arange(len(events)), cut)
+    if np.count_nonzero((given > 0) & (given < events.lengths)) < _FEW_USERS:
+        # Where few users return, newcomers are asked too: the first half of their visit is given.
+        given = np.where(given > 0, given, events.lengths // 2)
+    users = np.flatnonzero((given > 0) & (given < events.lengths))
+    return _asked_after(log, users, given[users], cut, repeats).sample(settings.most_users, np.random.default_rng(seed))
+
+
+def mid_visit(log: Log, cut: int, most: int, rng: np.random.Generator, *, repeats: bool = False) -> EvaluationSet:
+    """One request for each of some users, just after a random one of their events since the cut."""
+    events = log.events
+    before = events.count_before(np.arange(len(events)), cut)
+    users = np.sort(rng.permutation(np.flatnonzero(events.lengths - before >= 2))[:most])
+    return _asked_after(log, users, rng.integers(before[users] + 1, events.lengths[users]), cut, repeats)
+
+
+def first_visit(log: Log, cut: int, most: int, rng: np.random.Generator, given: int = 0) -> EvaluationSet:
+    """One request for each of some users who came after the cut, with their first `given` events."""
+    events = log.events
+    users = np.sort(
+        rng.permutation(np.flatnonzero((events.first_times(cut - 1) >= cut) & (events.lengths > given)))[:most]
+    )
+    return _asked_after(log, users, np.full(len(users), given), cut, False)
+
+
+def staying_away(log: Log, withheld: np.ndarray, cut: int) -> EvaluationSet:
+    held = log.events.sums(withheld).astype(int)
+    users = np.flatnonzero(held)
+    return _asked_after(log, users, (log.events.lengths - held)[users], cut, False)
 
 
 def time_cut(log: Log, settings: SplitSettings) -> int:
-    """The start of the shortest recent stretch with a usable number of users."""
+    """The start of the shortest recent window with a usable number of users."""
+    if (cut := _window_start(log, settings)) is not None:
+        return cut
     histories = log.histories
-    if len(histories.values):
-        first, last = histories.first_times(log.end), histories.last_times(log.end)
-        for share in np.geomspace(0.002, _LONGEST_SHARE, 60):
-            cut = _whole_days(log, int(log.time_at(1 - share)), 2 * settings.share)
-            returning = np.count_nonzero((first < cut) & (cut <= last))
-            usable = returning + np.count_nonzero((first >= cut) & (histories.lengths >= 2))
-            if returning >= settings.users or (share >= settings.share and usable >= _FEW_USERS and cut > log.clock[0]):
-                return cut
-        if usable >= _FEWEST_USERS and cut > log.clock[0]:
-            return cut
     raise RecsysError(
-        f"The log is too small to split into training, validation and test stretches. Each held-out stretch, at most "
+        f"The log is too small to split into training, validation and test windows. Each held-out window, at most "
         f"a quarter of the log, needs {_FEWEST_USERS} users who engaged with two or more items, and events before it. "
         f"There are {len(histories.values):,} engagements by {np.count_nonzero(histories.lengths):,} users to cut it "
         "from. Add more events."
     )
 
 
-def _whole_days(log: Log, cut: int, longest_share: float) -> int:
+def _window_start(log: Log, settings: SplitSettings) -> int | None:
+    histories = log.histories
+    if not len(histories.values):
+        return None
+    discoveries = histories.where(histories.firsts)
+    first, last = discoveries.first_times(log.end), discoveries.last_times(log.end)
+    for fraction in np.geomspace(0.002, _LONGEST_WINDOW, 60):
+        cut = _whole_days(log, int(log.time_at(1 - fraction)), 2 * settings.share)
+        returning = np.count_nonzero((first < cut) & (cut <= last))
+        usable = returning + np.count_nonzero((first >= cut) & (discoveries.lengths >= 2))
+        if returning >= settings.users or (fraction >= settings.share and usable >= _FEW_USERS and cut > log.clock[0]):
+            return cut
+    return cut if usable >= _FEWEST_USERS and cut > log.clock[0] else None
+
+
+def _whole_days(log: Log, cut: int, longest: float) -> int:
     """Prefer a cut at a daily refresh: part of a day is not a fair sample."""
     refresh = int(log.last_refresh(np.array(cut)))
-    return refresh if 1 - log.share_before(np.array(refresh)) <= longest_share else cut
+    return refresh if 1 - log.share_before(np.array(refresh)) <= longest else cut
 
 
-def _after(log: Log, cut: int, settings: SplitSettings, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The users to ask, and which engagements are their truth."""
-    histories = log.histories
-    given = histories.count_before(np.arange(len(histories)), cut)
-    if np.count_nonzero((given > 0) & (given < histories.lengths)) < _FEW_USERS:
-        # Where few users return, newcomers are asked too: the first half of their visit is given.
-        given = np.where(given > 0, given, histories.lengths // 2)
-    asked = np.flatnonzero((given > 0) & (given < histories.lengths))
-    truth = histories.places_from_end < (histories.lengths - given)[histories.owners]
-    return np.sort(rng.permutation(asked)[: settings.most_users]), truth
+def _asked_after(log: Log, users: np.ndarray, given: np.ndarray, cut: int, repeats: bool) -> EvaluationSet:
+    """Each user's first `given` events are known, and the rest are targets."""
+    events = log.events.take(users)
+    is_later = events.places_from_end < (events.lengths - given)[events.owners]
+    known = events.where(~is_later)
+    requests = Requests.of(known, users, np.maximum(known.last_times(cut - 1) + 1, cut))
+    return EvaluationSet.of(replace(requests, repeats=repeats), events.where(is_later))
 
 
-def _cases(log: Log, users: np.ndarray, truth: np.ndarray, cut: int) -> Cases:
-    given, wanted = log.histories.where(~truth).take(users), log.histories.where(truth).take(users)
-    now = np.maximum(given.last_times(cut) + 1, cut)
-    return Cases(Queries(given, users, now), wanted, wanted.first_times(cut) >= cut)
+def _pairs(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+    return rows.astype(np.int64) << 32 | items

@@ -13,7 +13,7 @@ from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.tracking import tracked_fit
 from recsys_assets.defs.versions import unless_current
 from recsys_assets.distributed.workers import Workers
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
 
 
 @dg.asset(group_name="content", kinds={"huggingface"}, deps=["items"])

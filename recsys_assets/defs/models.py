@@ -18,31 +18,33 @@ from recsys_assets.defs.tracking import tracked_fit
 from recsys_assets.defs.versions import (
     Compute,
     Ingredient,
-    digest,
     last_clusters,
     last_made_with,
-    recipe_of,
     unless_current,
 )
 from recsys_assets.distributed.exchange import Stored
 from recsys_assets.distributed.workers import Workers
+from recsys_assets.evaluation.sources import feature_gains
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
 from recsys_assets.operation.plan import PLAN
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.recommender.combiner import fit_ranker
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.training import Backtested, fit_backtest, fit_behind, fit_live, schema_of
 from recsys_assets.reports.text import moment
-from recsys_assets.retrieval.fit import fit_uic
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.retrieval.uic.fit import fit_uic
+from recsys_assets.retrieval.uic.model import UicModel
 
 BACKTEST = "backtest"
-Model = TypeVar("Model", UicModel, PcrCaModel)
+RANKER = f"{BACKTEST}/final_ranker"
+Network = TypeVar("Network", UicModel, PcrCaModel)
 
 # What has to be as it was for each to continue from its last result.
 CLUSTERS: list[Ingredient] = ["graph", "clusters", "seed", clustering]
 _UIC: list[Ingredient] = ["split", "graph", "clusters", "interests", "retrieval", "seed", generation]
 _PCR_CA: list[Ingredient] = ["split", "codebook", "ranking", "seed", generation]
+_RANKER: list[Ingredient] = ["split", "graph", "ranking", "seed", lambda project: schema_of(project.settings)]
 
 
 def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
@@ -50,11 +52,13 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     prefix = [] if live else [BACKTEST]
     assets: dict[str, dg.AssetsDefinition] = {}
 
-    def asset(kind: str, *settings: Ingredient, continues: bool = False, **options: Any) -> Callable[[Compute], None]:
+    def asset(
+        kind: str, *settings: Ingredient, starts_from: str | None = None, **options: Any
+    ) -> Callable[[Compute], None]:
         def define(compute: Compute) -> None:
             name = compute.__name__
-            if continues:
-                options["deps"] = [[BACKTEST, name] if live else PLAN]
+            if starts_from:
+                options["deps"] = [starts_from.split("/") if live else PLAN]
             assets[name] = dg.asset(
                 key_prefix=prefix,
                 group_name="live" if live else BACKTEST,
@@ -67,21 +71,15 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 
         return define
 
-    def start_of(
-        kind: type[Model], name: str, recipe: list[Ingredient], split: Dataset, project: Project
-    ) -> tuple[Model | None, dict[str, Any]]:
-        """The model to continue from, and metadata. Its `origin` names the training from scratch behind it."""
-        home, last = project.home, last_made_with(project, kind, recipe)
-        usable = last is not None and last.trained_through <= split.validation_start
-        own = home.require("/".join([*prefix, name])).facts.get("origin") if usable else None
-        if not live:
-            origin = own or digest(recipe_of(project, recipe), home.require(f"{BACKTEST}/dataset").version)
-            return last if own else None, {"continued": bool(own), "origin": origin}
-        # Yesterday's live model has met all but a day's events, and the backtest's neither held-out stretch.
-        origin = home.require(f"{BACKTEST}/{name}").facts["origin"]
-        return last if own == origin else home.load(kind, f"{BACKTEST}/{name}"), {"continued": True, "origin": origin}
+    def start_of(kind: type[Network], recipe: list[Ingredient], split: Dataset, project: Project) -> Network | None:
+        """The backtest warm-starts from its own last weights. Live models are always today's gated ones, fine-tuned."""
+        if live:
+            gated = project.home.load(Backtested, RANKER).model
+            return next(network for network in (gated.uic, gated.pcr_ca) if isinstance(network, kind))
+        last = last_made_with(project, kind, recipe)
+        return last if last and last.trained_through <= split.validation_start else None
 
-    def fitted(name: str, fit: Callable[..., Model], project: Project, *inputs: object) -> Model:
+    def fitted(name: str, fit: Callable[..., Network], project: Project, *inputs: object) -> Network:
         """`fit(dataset, *inputs)`. The dataset may be many GB, so it goes by its path."""
         dataset, workers = "/".join([*prefix, "dataset"]), Workers(project.home, project.settings)
         call = partial(fit, Stored.of(project.home, Dataset, dataset), *inputs)
@@ -89,22 +87,30 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 
     # First of all steps after the tables, so that a log too small to split fails before any text is embedded.
     @asset(
-        "duckdb", "split", "seed", "ranking.label", deps=["events", "items", "users"], op_tags={"dagster/priority": 1}
+        "duckdb",
+        "split",
+        "seed",
+        "ranking.label",
+        "preset",
+        deps=["events", "items", "users"],
+        op_tags={"dagster/priority": 1},
     )
     def dataset(project: Project, warehouse: Warehouse) -> dg.Output[Dataset]:
-        """The log as arrays. The backtest's ends at the test cut, and holds out validation cases before that."""
+        """The log as arrays. The backtest's ends at the test cut, and holds out validation windows before that."""
         settings = project.settings
+        schema_of(settings)  # a misspelt part fails here, before anything is trained
         with warehouse.connect() as db:
-            log = read_log(db, settings.ranking.label, impressions=live)
+            read = partial(read_log, db, settings.ranking.label, binary=settings.preset == "paper")
+            log = read(impressions=live)
             if not live:
-                log = read_log(db, settings.ranking.label, before=time_cut(log, settings.split))
+                log = read(before=time_cut(log, settings.split))
         split = whole(log) if live else with_validation(log, settings.split, settings.seed)
         metadata: dict[str, Any] = {
             "users": len(log.users),
             "items": len(log.items),
             "engagements": len(log.histories.values),
             "impressions": len(log.impressions),
-            "validation_cases": len(split.validation),
+            "validation_requests": len(split.validation),
             "ends": moment(log.end) if log.timed else "The log has no times, so the split is random.",
         }
         return dg.Output(split, metadata=metadata)
@@ -117,7 +123,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         linked = int(np.count_nonzero(np.diff(graph.neighbours.indptr)))
         return dg.Output(graph, metadata={"edges": graph.neighbours.nnz, "items_with_edges": linked})
 
-    @asset("networkx", *CLUSTERS, continues=True)
+    @asset("networkx", *CLUSTERS, starts_from=f"{BACKTEST}/interest_clusters")
     def interest_clusters(
         dataset: Dataset, co_engagement_graph: ItemGraph, item_text_embeddings: ItemTexts, project: Project
     ) -> dg.Output[Clusters]:
@@ -125,7 +131,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         settings, catalogue, graph = project.settings, dataset.log.catalogue, co_engagement_graph
         home, text, past = project.home, item_text_embeddings.on(graph.items), f"{BACKTEST}/interest_clusters"
         start = home.load(Clusters, past) if live else last_clusters(project, Clusters, CLUSTERS)
-        if start and home.require(past).facts["trained_through"] > dataset.log.end:  # it has seen today's test stretch
+        if start and home.require(past).facts["trained_through"] > dataset.log.end:  # it has seen today's test window
             start = None
         earlier = [last for name in ("interest_clusters", past) if (last := home.last(Clusters, name))]
         clusters = cluster_items(
@@ -157,7 +163,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         rows = [(interest_clusters.names[row], f"{main[row] / main.sum():.1%}") for row in strongest(main)]
         return dg.Output(interests, metadata={"main_interests": markdown(["interest", "share of users"], rows)})
 
-    @asset("pytorch", *_UIC, continues=True)
+    @asset("pytorch", *_UIC, starts_from=RANKER)
     def uic_model(
         dataset: Dataset,
         co_engagement_graph: ItemGraph,
@@ -168,12 +174,12 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[UicModel]:
         """The retriever: two towers fused with the user's interests, searched within clusters by faiss."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start, lineage = start_of(UicModel, "uic_model", _UIC, dataset, project)
+        start = start_of(UicModel, _UIC, dataset, project)
         inputs = co_engagement_graph, interest_clusters, user_interests, text
         model = fitted("retrieval", fit_uic, project, *inputs, settings.retrieval, settings.seed, start)
-        return dg.Output(model, metadata=lineage | training(model.curve))
+        return dg.Output(model, metadata={"continued": bool(start)} | training(model.curve))
 
-    @asset("pytorch", *_PCR_CA, continues=True)
+    @asset("pytorch", *_PCR_CA, starts_from=RANKER)
     def pcr_ca_model(
         dataset: Dataset,
         uic_model: UicModel,
@@ -183,15 +189,51 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     ) -> dg.Output[PcrCaModel]:
         """The ranker: ID and code vectors under dual attention, trained jointly with the codebook and alignment."""
         settings, text = project.settings, item_text_embeddings.on(dataset.log.items)
-        start, lineage = start_of(PcrCaModel, "pcr_ca_model", _PCR_CA, dataset, project)
-        inputs = uic_model, pcae_codebook, text
-        model = fitted("ranking", fit_ranker, project, *inputs, settings.ranking, settings.seed, start)
-        metadata = {
-            **lineage,
-            "trained_on": "impressions" if model.on_impressions else "sampled negatives",
-            "share_of_final_score": model.share,
-            **training(model.curve),
-        }
-        return dg.Output(model, metadata=metadata)
+        start = start_of(PcrCaModel, _PCR_CA, dataset, project)
+        model = fitted(
+            "ranking", fit_behind, project, uic_model, pcae_codebook, text, settings.ranking, settings.seed, start
+        )
+        rows = "impressions" if model.on_impressions else "sampled negatives"
+        return dg.Output(model, metadata={"continued": bool(start), "trained_on": rows, **training(model.curve)})
+
+    if live:
+
+        @asset("lightgbm", *_RANKER, starts_from=RANKER)
+        def final_ranker(
+            dataset: Dataset,
+            uic_model: UicModel,
+            pcr_ca_model: PcrCaModel,
+            item_text_embeddings: ItemTexts,
+            project: Project,
+        ) -> dg.Output[Model]:
+            """The whole model to serve: the gated one, with more trees for the test window, and the live networks."""
+            backtested, text = project.home.load(Backtested, RANKER), item_text_embeddings.on(dataset.log.items)
+            model = fit_live(dataset, backtested, uic_model, pcr_ca_model, text, project.settings)
+            return dg.Output(model, metadata=_ranker_metadata(model))
+
+    else:
+
+        @asset("lightgbm", *_RANKER)
+        def final_ranker(
+            dataset: Dataset,
+            uic_model: UicModel,
+            pcr_ca_model: PcrCaModel,
+            item_text_embeddings: ItemTexts,
+            project: Project,
+        ) -> dg.Output[Backtested]:
+            """Boosted trees, fitted on the pipeline's own candidates as both networks walk through the windows."""
+            text = item_text_embeddings.on(dataset.log.items)
+            backtested = fit_backtest(dataset, uic_model, pcr_ca_model, text, project.settings)
+            counts = {"windows": len(dataset.cuts), "requests": len(backtested.examples.plain)}
+            return dg.Output(backtested, metadata=counts | _ranker_metadata(backtested.model))
 
     return list(assets.values())
+
+
+def _ranker_metadata(model: Model) -> dict[str, Any]:
+    return {
+        "sources": ", ".join(model.schema.sources),
+        "trees": len(model.ranker.trees),
+        "trees_for_repeats": len(model.repeat_ranker.trees),
+        "gains": markdown(["source or feature", "fraction of the gain"], feature_gains(model.ranker).items()),
+    }

@@ -20,7 +20,7 @@ def training_plan(
     """When models are next trained, and interests clustered, from scratch. The run tags `retrain` and `recluster` ask
     for it now."""
     home, texts = project.home, item_text_embeddings
-    source = digest(home.require("events").facts["reading"], texts.encoder, texts.vectors.shape[1])
+    source = digest(home.require("events").facts["reading"], texts.space, project.settings.text.categories)
     plan = next_plan(home, past.log, len(rows_with_text(texts)), source, project.settings.operation, context.run.tags)
     if plan.generation > Plan.of(home).generation > 0:
         progress.say(f"Training from scratch, because {plan.reason}")

@@ -1,5 +1,7 @@
 """What serving reads: the champion, the snapshot and every user's list."""
 
+from contextlib import ExitStack
+
 import dagster as dg
 
 from recsys_assets import progress, storage
@@ -14,17 +16,19 @@ from recsys_assets.distributed.lists import every_list
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.errors import RecsysError
 from recsys_assets.evaluation.backtest import Evaluation
-from recsys_assets.evaluation.gate import Backtested, Decision, Evidence, compare, decide
+from recsys_assets.evaluation.gate import Decision, Evidence, can_test, compare, decide
 from recsys_assets.operation.continuity import ClusterChange
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
 from recsys_assets.recommender.bundle import Bundle
+from recsys_assets.recommender.model import Model
 from recsys_assets.recommender.snapshot import Snapshot
+from recsys_assets.recommender.training import Backtested
 from recsys_assets.registry.location import outside_uri
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.retrieval.uic.model import UicModel
 
 # MLflow takes seconds to import, so the two steps that need it import the registry themselves.
 
-_BACKTEST = from_backtest(past="dataset", backtest_uic="uic_model", backtest_pcr_ca="pcr_ca_model")
+_BACKTEST = from_backtest(backtested="final_ranker")
 
 
 @dg.asset(group_name="serving", deps=["events", "items", "users"], op_tags={"dagster/priority": 1})
@@ -36,56 +40,54 @@ def snapshot(
     with warehouse.connect() as db:
         [(events,)] = db.sql("select count(*) from events").fetchall()
     value = Snapshot.of(dataset.log, item_text_embeddings, events, project.settings.simulated)
-    metadata = {**value.counts, "simulated": value.simulated, "eligible": int(value.log.eligible(value.log.end).sum())}
+    metadata = {**value.counts, "simulated": value.simulated, "eligible": int(value.log.eligible(value.now()).sum())}
     return dg.Output(value, metadata=metadata | ({"last_event": value.log.end - 1} if value.log.timed else {}))
 
 
-@dg.asset(group_name="quality", kinds={"mlflow"}, ins=_BACKTEST, deps=["uic_model", "pcr_ca_model"])
+@dg.asset(group_name="quality", kinds={"mlflow"}, ins=_BACKTEST, deps=["final_ranker"])
 @unless_current("operation.gate_margin", "operation.gate_users", lambda project: outside_uri())
 def gate(
     evaluation: Evaluation,
     snapshot: Snapshot,
     dataset: Dataset,
-    past: Dataset,
-    backtest_uic: UicModel,
-    backtest_pcr_ca: PcrCaModel,
+    backtested: Backtested,
     project: Project,
 ) -> dg.Output[Decision]:
-    """Whether today's models may replace the champion: their backtests and the baselines', paired by user."""
+    """Whether today's models may replace the champion: their lists and popularity's on events that neither has seen."""
     from recsys_assets.registry.champion import served
     from recsys_assets.registry.models import Registry
 
     home, settings, registry = project.home, project.settings, Registry(project.home)
-    recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model")]
+    recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model", "final_ranker")]
     champion, bundle = served(registry) or (None, None)
     contest = digest(champion, recipes)
     if champion is None or bundle is None:
         why = "No earlier version can be served." if registry.versions() else "It is the first model."
         decision = Decision("promoted", f"{why} {evaluation.verdict}.", Evidence.none())
     else:
-        challenger = Backtested(backtest_uic, backtest_pcr_ca, past.log.end)
-        with registry.fetched(champion, "backtest") as models:
-            rival, texts = storage.load(Backtested, models), snapshot.readable_by(bundle.snapshot).texts
-            evidence = compare(dataset.log, past, challenger, evaluation, snapshot.texts, rival, texts, settings)
+        challenger, rival, texts = backtested.model, bundle.model, snapshot.readable_by(bundle.snapshot).texts
+        with ExitStack() as stack:
+            if not can_test(
+                rival, dataset.log, settings
+            ):  # then as it was when gated, before it learnt its test window
+                rival = storage.load(Model, stack.enter_context(registry.fetched(champion, "backtest")))
+            evidence = compare(dataset.log, challenger, evaluation, snapshot.texts, rival, texts, settings)
         last = home.last(Decision, "gate")
         if last and last.outcome == "held" and home.require("gate").facts["contest"] == contest:
             evidence = evidence.after(last.evidence)
-        decision = decide(evidence, settings.operation)
+        decision = decide(evidence, settings.operation, routine=challenger.recipe == bundle.model.recipe)
     return dg.Output(decision, metadata={"outcome": decision.outcome, "reason": decision.reason, "contest": contest})
 
 
 @dg.asset(group_name="serving", kinds={"mlflow"}, ins=_BACKTEST)
 def champion(
-    uic_model: UicModel,
-    pcr_ca_model: PcrCaModel,
+    final_ranker: Model,
     snapshot: Snapshot,
     evaluation: Evaluation,
     gate: Decision,
     cluster_stability: ClusterChange,
     pcae_codebook: Codebook,
-    past: Dataset,
-    backtest_uic: UicModel,
-    backtest_pcr_ca: PcrCaModel,
+    backtested: Backtested,
     project: Project,
 ) -> dg.Output[None]:
     """The live models, registered in MLflow as `uic`, `pcr_ca` and `recommender`. They get the alias `champion` if the
@@ -98,20 +100,20 @@ def champion(
     if cluster_stability.collapsed:  # a blocking check blocks only within its own run
         raise RecsysError(collapse_message(cluster_stability))
     home, settings, registry = project.home, project.settings, Registry(project.home)
-    build = digest(home.require("uic_model").version, home.require("pcr_ca_model").version)
+    build = home.require("final_ranker").version
     if registry.lacks(build):
         progress.say("Registering the models in MLflow")
         curves = {
             "codebook": pcae_codebook.curve,
-            "backtest/uic": backtest_uic.curve,
-            "backtest/pcr_ca": backtest_pcr_ca.curve,
-            "live/uic": uic_model.curve,
-            "live/pcr_ca": pcr_ca_model.curve,
+            "backtest/uic": home.load(UicModel, "backtest/uic_model").curve,
+            "backtest/pcr_ca": home.load(PcrCaModel, "backtest/pcr_ca_model").curve,
+            "live/uic": final_ranker.uic.curve,
+            "live/pcr_ca": final_ranker.pcr_ca.curve,
         }
         tags = {"build": build, "verdict": evaluation.verdict, "data": "simulated" if snapshot.simulated else "real"}
         tags[PIPELINE_RUN] = dg.AssetExecutionContext.get().run.run_id
-        bundle = Bundle(uic_model, pcr_ca_model, snapshot)
-        extras = {"backtest": Backtested(backtest_uic, backtest_pcr_ca, past.log.end)}
+        bundle = Bundle(final_ranker, snapshot)
+        extras = {"backtest": backtested.model}
         registry.register(bundle, settings.flat(), curves, evaluation.figures(), tags, extras)
     settle(registry, registry.find(build), gate.outcome, gate.reason, home.require("gate").version)
     prune(registry, settings.operation.keep_versions)
@@ -120,9 +122,9 @@ def champion(
     return versioned(project, current.version, None, {key: current.facts[key] for key in ("latest", "gate", "reason")})
 
 
-@dg.asset(group_name="serving", kinds={"duckdb"}, deps=[champion, snapshot])
-@unless_current("list_length", is_table=True)
-def recommendations(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+@dg.asset(group_name="serving", kinds={"duckdb"}, deps=[champion, "served_quality"])
+@unless_current("list_length", ignoring=["served_quality"], is_table=True)
+def recommendations(snapshot: Snapshot, project: Project, warehouse: Warehouse) -> dg.Output[None]:
     """Every user's list from the champion: `user_id`, `item_id`, `rank` and `score`."""
     lists = every_list(Workers(project.home, project.settings), project.settings.list_length)
     with warehouse.connect() as db:
@@ -135,4 +137,7 @@ def recommendations(project: Project, warehouse: Warehouse) -> dg.Output[None]:
                 select item_id, title, count(*) as lists from recommendations left join items using (item_id)
                 group by all order by lists desc, item_id""")
         )
-    return dg.Output(None, metadata={"dagster/row_count": rows, "distinct_items": distinct, "most_listed": sample})
+    origin = {"champion": int(project.home.require("champion").version), "made": snapshot.log.end}
+    return dg.Output(
+        None, metadata={"dagster/row_count": rows, "distinct_items": distinct, "most_listed": sample, **origin}
+    )

@@ -1,6 +1,6 @@
 """How good and how steady the results are."""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 import dagster as dg
@@ -13,13 +13,13 @@ from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import digest, unless_current
 from recsys_assets.evaluation.backtest import Evaluation, evaluate
 from recsys_assets.evaluation.personal import Tuning, tune
-from recsys_assets.evaluation.scores import K
+from recsys_assets.evaluation.scores import MAIN, K
+from recsys_assets.evaluation.served import read_served, record_served
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange, cluster_change, record_change
 from recsys_assets.operation.plan import PLAN
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.recommender.training import Backtested
 from recsys_assets.reports.summary import quality
-from recsys_assets.retrieval.model import UicModel
 
 
 def from_backtest(**names: str) -> dict[str, dg.AssetIn]:
@@ -71,29 +71,42 @@ def collapse_message(change: ClusterChange) -> str:
 @dg.asset(group_name="quality", ins=from_backtest(past="dataset"), deps=[PLAN])
 @unless_current("split", "seed", ignoring=[f"{BACKTEST}/dataset"])
 def baseline_settings(past: Dataset, project: Project) -> dg.Output[Tuning]:
-    """The settings of item-kNN, EASE and ALS, chosen on the validation stretch. They last until the next full
+    """The settings of item-kNN, EASE and ALS, chosen on the validation window. They last until the next full
     retrain."""
     tuning = tune(past, K, project.settings.seed)
     rows = [(name, choice.penalty, choice.half_life or "none") for name, choice in tuning.choices.items()]
     return dg.Output(tuning, metadata={"chosen": markdown(["baseline", "penalty", "half-life in items"], rows)})
 
 
-@dg.asset(group_name="quality", ins=from_backtest(past="dataset", uic="uic_model", pcr_ca="pcr_ca_model"))
+@dg.asset(group_name="quality", ins=from_backtest(past="dataset", backtested="final_ranker"))
 @unless_current("split", "seed")
 def evaluation(
     dataset: Dataset,
     past: Dataset,
-    uic: UicModel,
-    pcr_ca: PcrCaModel,
+    backtested: Backtested,
     item_text_embeddings: ItemTexts,
     baseline_settings: Tuning,
     project: Project,
 ) -> dg.Output[Evaluation]:
-    """The backtest's models on the held-out stretch, beside popularity, item-kNN, EASE and ALS."""
-    result = evaluate(dataset.log, past, uic, pcr_ca, item_text_embeddings, project.settings, tuning=baseline_settings)
+    """The backtest's models on the held-out window, beside popularity, item-kNN, EASE and ALS."""
+    result = evaluate(dataset.log, past, backtested.model, item_text_embeddings, project.settings, baseline_settings)
     metadata: dict[str, Any] = {
         "verdict": result.verdict,
         "summary": dg.MetadataValue.md(quality(result)),
         **result.figures(),
     }
     return dg.Output(result, metadata=metadata)
+
+
+@dg.asset(group_name="quality", kinds={"duckdb"})
+@unless_current(is_table=True)
+def served_quality(dataset: Dataset, project: Project, warehouse: Warehouse) -> dg.Output[None]:
+    """The last run's `recommendations`, scored on the events that have come since. The table has a row for each run."""
+    last = project.home.pointer("recommendations")
+    has_lists = last and "made" in last.facts and warehouse.has("recommendations")
+    with warehouse.connect() as db:
+        if last and has_lists:
+            record_served(db, dataset.log, last.facts["made"], last.facts["champion"], project.settings)
+        rows = map(astuple, read_served(db)[:10])
+    header = ["made", "scored until", "version", "users", MAIN, "recent popular"]
+    return dg.Output(None, metadata={"latest": markdown(header, rows)})

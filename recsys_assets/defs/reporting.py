@@ -9,15 +9,15 @@ from recsys_assets.defs.metadata import picture
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.versions import Compute, unless_current
 from recsys_assets.evaluation.backtest import Evaluation
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.evaluation.served import read_served
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
+from recsys_assets.recommender.model import Model
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.reports.arms import Comparison
 from recsys_assets.reports.interests import read_history
 from recsys_assets.reports.page import GRAPHML, PAGE, Report, make_report
 from recsys_assets.reports.verdict import Release, findings
-from recsys_assets.retrieval.model import UicModel
 
 
 def _release(project: Project) -> Release:
@@ -39,15 +39,17 @@ def _restoring_files(compute: Compute) -> Compute:
 
 # Last of all steps, so that the lists don't wait for it.
 @dg.asset(
-    group_name="quality", kinds={"mlflow"}, deps=["champion", "cluster_stability"], op_tags={"dagster/priority": -1}
+    group_name="quality",
+    kinds={"mlflow"},
+    deps=["champion", "cluster_stability", "served_quality"],
+    op_tags={"dagster/priority": -1},
 )
 @_restoring_files
 @unless_current("report", _release)
 def report(
     evaluation: Evaluation,
     ab_test: Comparison,
-    uic_model: UicModel,
-    pcr_ca_model: PcrCaModel,
+    final_ranker: Model,
     snapshot: Snapshot,
     project: Project,
     warehouse: Warehouse,
@@ -59,9 +61,9 @@ def report(
 
     home, release = project.home, _release(project)
     with warehouse.connect() as db:
-        history = read_history(db)
-    recommender = Recommender(Bundle(uic_model, pcr_ca_model, snapshot))
-    made = make_report(evaluation, recommender, release, ab_test, history, project.settings)
+        history, served = read_history(db), read_served(db)
+    recommender = Recommender(Bundle(final_ranker, snapshot))
+    made = make_report(evaluation, recommender, release, ab_test, history, served, project.settings)
     made.write(home.reports)
     log_report(Registry(home), str(release.version), [home.reports / PAGE, home.reports / GRAPHML])
     metadata: dict[str, Any] = {

@@ -19,7 +19,7 @@ def every_list(workers: Workers, k: int) -> pa.RecordBatchReader:
     if not workers.shares(starts := recommender.export_starts):
         return recommender.export(k)
     # Through a file: DuckDB would drive Ray from threads of its own, and hide its errors.
-    part = partial(_Champion.lists, _Champion(recommender.bundle, recommender.snapshot), k)
+    part = partial(_Champion.lists, _Champion(recommender.bundle, recommender.snapshot), k, recommender.snapshot.now())
     return spooled(LIST_SCHEMA, progress.track(workers.map(part, starts), "every user's list", len(starts))).to_reader()
 
 
@@ -32,5 +32,5 @@ class _Champion:
     def recommender(self) -> Recommender:
         return Recommender(self.bundle, self.snapshot)
 
-    def lists(self, k: int, start: int) -> pa.Table:
-        return pa.table(self.recommender.export_part(start, k))
+    def lists(self, k: int, now: int, start: int) -> pa.Table:
+        return pa.table(self.recommender.export_part(start, k, now))

@@ -6,18 +6,18 @@ import numpy as np
 
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.log import Log
-from recsys_assets.dataset.splits import Cases, Dataset, cases_after
+from recsys_assets.dataset.splits import Dataset, EvaluationSet, evaluation_set
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.evaluation.baselines import best_recent_share
 from recsys_assets.evaluation.clicks import MOST_ROWS, Clicks, held_out_clicks
 from recsys_assets.evaluation.methods import FINAL, POPULARITY, Methods, gains_of, strongest_rival
 from recsys_assets.evaluation.personal import Choice, Tuning
-from recsys_assets.evaluation.scores import MAIN, Estimate, K, by_user
+from recsys_assets.evaluation.scores import FEWEST_USERS, MAIN, Estimate, K, by_user
 from recsys_assets.evaluation.slices import Slice, Spread, engagement_groups, item_slices, new_users, spreads
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.recommender.stages import Stages
-from recsys_assets.retrieval.fit import caught_up
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.evaluation.sources import Found, feature_gains, source_recalls
+from recsys_assets.recommender.examples import has_repeats
+from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.pipeline import Pipeline
 from recsys_assets.settings.root import Settings
 
 _MOST_SAMPLED_ROWS = 60_000  # each positive reads a history of its own, so these rows cost more than impressions
@@ -30,7 +30,7 @@ class Fitted:
     choice: Choice
     items: int
     reach: float
-    """The share of the held-out engagements that are with those items."""
+    """The fraction of the held-out engagements that are with those items."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,15 @@ class Details:
     """Before the cut."""
     engaged_items: int
     unlistable: float
-    """The share of the held-out engagements whose item no list could hold at the cut."""
+    """The fraction of the held-out engagements whose item no list could hold at the cut."""
     recent_share: float
     peers: dict[str, Fitted]
     groups: list[Slice]
     slices: list[Slice]
     spreads: dict[str, Spread]
     clicks: Clicks
+    sources: dict[str, Found]
+    features: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Evaluation:
     """The main metric of each user's final list."""
     baseline: np.ndarray
     """The same of the better popularity baseline, which is the one that the gate goes by."""
-    details: Details | None
+    details: Details
 
     @property
     def best_baseline(self) -> str:
@@ -90,65 +92,65 @@ class Evaluation:
             for method, found in self.lists.items()
             for name, estimate in found.items()
         }
-        clicks = self.details.clicks if self.details else None
-        group = "clicks" if clicks and clicks.on_impressions else "sampled"
-        return flat | {f"{group}/{name}": figure for name, figure in (clicks.figures if clicks else {}).items()}
+        clicks = self.details.clicks
+        group = "clicks" if clicks.on_impressions else "sampled"
+        return flat | {f"{group}/{name}": figure for name, figure in clicks.figures.items()}
 
 
 def evaluate(
-    log: Log,
-    backtest: Dataset,
-    uic: UicModel,
-    pcr_ca: PcrCaModel,
-    texts: ItemTexts,
-    settings: Settings,
-    cut: int | None = None,
-    tuning: Tuning | None = None,
+    log: Log, backtest: Dataset, model: Model, texts: ItemTexts, settings: Settings, tuning: Tuning
 ) -> Evaluation:
-    """Every method makes one list a user at the backtest's cut, or at a later `cut`, from the same events.
-
-    Without `tuning` it leaves out the personal baselines and the details, which is all the same to the gate.
-    """
-    cut = backtest.log.end if cut is None else cut
-    cases = cases_after(log, cut, settings.split, settings.seed)
-    stages = in_service(uic, pcr_ca, log.before(cut), texts, settings)
-    methods = Methods(stages, best_recent_share(backtest, K), tuning.choices if tuning else {}, settings.seed)
-    lists = methods.lists(cases.queries)
-    scores = {method: by_user(cases, items) for method, items in lists.items()}
+    """Every method makes one list a user at the backtest's cut, from the same events."""
+    cut = backtest.log.end
+    held_out = wanted_after(log, cut, settings)
+    pipeline = Pipeline(model, log.before(cut), texts.on(log.items))
+    methods = Methods(pipeline, best_recent_share(backtest, K), tuning.choices, settings.seed)
+    lists = methods.lists(held_out.requests)
+    scores = {method: by_user(held_out, items) for method, items in lists.items()}
     main = {method: found[MAIN] for method, found in scores.items()}
     return Evaluation(
-        cut,
-        log.end,
-        log.timed,
-        len(cases),
-        {method: {name: Estimate.of(values) for name, values in found.items()} for method, found in scores.items()},
-        gains_of(main),
-        main[FINAL],
-        max((main[method] for method in POPULARITY), key=lambda own: own.mean()),
-        _details(log, methods, cases, lists, settings.seed) if tuning else None,
+        cut=cut,
+        end=log.end,
+        timed=log.timed,
+        users=len(held_out),
+        lists={
+            method: {name: Estimate.of(values) for name, values in found.items()} for method, found in scores.items()
+        },
+        gains=gains_of(main),
+        final=main[FINAL],
+        baseline=max((main[method] for method in POPULARITY), key=lambda own: own.mean()),
+        details=_details(log, methods, held_out, lists, settings),
     )
 
 
-def in_service(uic: UicModel, pcr_ca: PcrCaModel, past: Log, texts: ItemTexts, settings: Settings) -> Stages:
-    """Backtest models at the end of `past`. A live retriever is never a stretch behind, so this one catches up."""
-    text = texts.on(past.items)
-    return Stages(caught_up(uic, past, text, settings.graph, settings.seed), pcr_ca, past, text)
+def wanted_after(log: Log, cut: int, settings: Settings, *, repeats: bool = False) -> EvaluationSet:
+    """The targets are of the label's type, unless too few users have any."""
+    held_out = evaluation_set(log, cut, settings.split, settings.seed, repeats=repeats)
+    return labelled if len(labelled := held_out.labelled()) >= min(FEWEST_USERS, len(held_out)) else held_out
 
 
-def _details(log: Log, methods: Methods, cases: Cases, lists: dict[str, np.ndarray], seed: int) -> Details:
-    past, stages, wanted = methods.log, methods.stages, cases.truth.values
+def _details(
+    log: Log, methods: Methods, held_out: EvaluationSet, lists: dict[str, np.ndarray], settings: Settings
+) -> Details:
+    past, pipeline, wanted, seed = methods.log, methods.pipeline, held_out.targets.values, settings.seed
     peers = {
         name: Fitted(methods.choices[name], len(peer.items), float(np.mean(peer.columns[wanted] != UNKNOWN)))
         for name, peer in methods.peers.items()
     }
+    repeats = []
+    if has_repeats(past) and len(again := wanted_after(log, past.end, settings, repeats=True)):
+        repeats = [Slice.of("Lists with repeats", again, methods.repeat_lists(again.requests))]
+    most_rows = MOST_ROWS if pipeline.model.pcr_ca.on_impressions else _MOST_SAMPLED_ROWS
     return Details(
-        len(past.histories.values),
-        int(np.count_nonzero(past.popularity)),
-        float(np.mean(~past.eligible(past.end)[wanted])),
-        methods.recent_share,
-        peers,
-        engagement_groups(cases, lists),
-        [*new_users(log, methods, seed), *item_slices(past, cases, lists)],
-        spreads(past, cases, lists),
-        held_out_clicks(stages, log, cases, seed, MOST_ROWS if stages.pcr_ca.on_impressions else _MOST_SAMPLED_ROWS),
+        engagements=len(past.histories.values),
+        engaged_items=int(np.count_nonzero(past.popularity)),
+        unlistable=float(np.mean(~past.eligible(past.end)[wanted])),
+        recent_share=methods.recent_share,
+        peers=peers,
+        groups=engagement_groups(held_out, lists),
+        slices=[*repeats, *new_users(log, methods, seed), *item_slices(past, held_out, lists)],
+        spreads=spreads(past, held_out, lists),
+        clicks=held_out_clicks(pipeline.pcr_ca, log, held_out, seed, most_rows),
+        sources=source_recalls(pipeline, held_out, seed),
+        features=feature_gains(pipeline.model.ranker),
     )

@@ -8,8 +8,8 @@ import numpy as np
 from recsys_assets import metrics
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.sequences import ranges
-from recsys_assets.dataset.splits import Cases
-from recsys_assets.recommender.stages import Stages
+from recsys_assets.dataset.splits import EvaluationSet
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
 
 BUCKETS = (0, 50, 100, 200, 300, 400, 500, np.inf)
 """The PCR-CA paper's, by an item's rank in popularity."""
@@ -82,34 +82,34 @@ def popularity_ranks(log: Log) -> np.ndarray:
     return np.argsort(np.argsort(-log.popularity, kind="stable"))
 
 
-def held_out_clicks(stages: Stages, log: Log, cases: Cases, seed: int = 0, most: int = MOST_ROWS) -> Clicks:
-    """`stages` stands at the cut, and `log` goes on past it. The seed alone picks the rows: about `most`."""
+def held_out_clicks(ranker: Ranker, log: Log, held_out: EvaluationSet, seed: int = 0, most: int = MOST_ROWS) -> Clicks:
+    """`ranker` stands at the cut, and `log` goes on past it. The seed alone picks the rows: about `most`."""
     rng = np.random.default_rng(seed)
-    shown = stages.pcr_ca.on_impressions
-    answers = on_impressions(stages, log, rng, most) if shown else on_samples(stages, cases, rng, most)
-    return Clicks.of(answers, popularity_ranks(stages.log))
+    shown = ranker.model.on_impressions
+    answers = on_impressions(ranker, log, rng, most) if shown else on_samples(ranker, held_out, rng, most)
+    return Clicks.of(answers, popularity_ranks(ranker.log))
 
 
-def on_impressions(stages: Stages, log: Log, rng: np.random.Generator, most: int) -> Answers:
+def on_impressions(ranker: Ranker, log: Log, rng: np.random.Generator, most: int) -> Answers:
     """Whole users' impressions. Each sees counters as of the daily refresh before it, as it would have in service."""
     impressions, shown = log.impressions, log.impressions.shown
-    counts = shown.lengths - shown.count_before(np.arange(len(shown)), stages.log.end)
+    counts = shown.lengths - shown.count_before(np.arange(len(shown)), ranker.log.end)
     users = rng.permutation(np.flatnonzero(counts))
     users = np.sort(users[np.cumsum(counts[users]) - counts[users] < most]).astype(np.int32)
     places = ranges(shown.offsets[users + 1] - counts[users], counts[users])
     owners, items = np.repeat(users, counts[users]), shown.values[places]
-    live = Stages(stages.uic, stages.pcr_ca, log, stages.text)
-    chances = live.score(owners, items, shown.times[places], impressions.tokens[places])
-    return Answers(owners, impressions.requests[places], items, impressions.clicked[places], chances, True)
+    live = Ranker(ranker.model, ranker.network, log, ranker.text)
+    probabilities = live.score(owners, items, shown.times[places], impressions.tokens[places])
+    return Answers(owners, impressions.requests[places], items, impressions.clicked[places], probabilities, True)
 
 
-def on_samples(stages: Stages, cases: Cases, rng: np.random.Generator, most: int) -> Answers:
+def on_samples(ranker: Ranker, held_out: EvaluationSet, rng: np.random.Generator, most: int) -> Answers:
     """Each engagement against items drawn in proportion to their held-out events, so that popularity scores 0.5."""
-    wanted = cases.truth.values
+    wanted = held_out.targets.values
     chosen = rng.permutation(len(wanted))[: most // (1 + NEGATIVES)]
-    asked = cases.take(cases.truth.owners[chosen])
+    asked = held_out.take(held_out.targets.owners[chosen])
     items = np.column_stack([wanted[chosen], rng.choice(wanted, (len(chosen), NEGATIVES))])
     labels = np.broadcast_to(np.arange(1 + NEGATIVES) == 0, items.shape)
-    fair = labels | ~(asked.truth.contains(items) | asked.queries.histories.contains(items))
-    requests, scores = np.nonzero(fair)[0], stages.logits(asked.queries, items)
-    return Answers(asked.queries.users[requests], requests, items[fair], labels[fair], scores[fair], False)
+    fair = labels | ~(asked.targets.contains(items) | asked.requests.excluded.contains(items))
+    requests, scores = np.nonzero(fair)[0], ranker.of_requests(asked.requests, items)
+    return Answers(asked.requests.users[requests], requests, items[fair], labels[fair], scores[fair], False)

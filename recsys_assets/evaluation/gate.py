@@ -1,4 +1,4 @@
-"""Whether a challenger may replace the champion: a paired test of their backtests, user by user."""
+"""Whether a challenger may replace the champion: a paired test of their lists, user by user."""
 
 import hashlib
 from dataclasses import dataclass
@@ -8,23 +8,16 @@ import numpy as np
 
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.log import Log
-from recsys_assets.dataset.splits import Dataset, cases_after
-from recsys_assets.evaluation.backtest import MAIN, Estimate, Evaluation, K, evaluate, in_service
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.evaluation.backtest import Evaluation, wanted_after
+from recsys_assets.evaluation.baselines import popular
+from recsys_assets.evaluation.scores import MAIN, Estimate, K
+from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.pipeline import Pipeline
+from recsys_assets.recommender.training import fine_tuned
 from recsys_assets.settings.operation import OperationSettings
 from recsys_assets.settings.root import Settings
 
 Outcome = Literal["promoted", "held", "refused"]
-
-
-@dataclass(frozen=True)
-class Backtested:
-    """A version's backtest models. Its live ones have seen the recent past, so these stand in for them."""
-
-    uic: UicModel
-    pcr_ca: PcrCaModel
-    cut: int
 
 
 @dataclass(frozen=True)
@@ -37,7 +30,7 @@ class Evidence:
         return cls(np.zeros(0, np.uint64), np.zeros((0, 3)))
 
     def after(self, earlier: "Evidence") -> "Evidence":
-        """Both together. Held-out stretches overlap from day to day, so a user counts once, by their newest scores."""
+        """Both together. Held-out windows overlap from day to day, so a user counts once, by their newest scores."""
         others = ~np.isin(earlier.users, self.users)
         return Evidence(np.append(self.users, earlier.users[others]), np.vstack([self.scores, earlier.scores[others]]))
 
@@ -49,40 +42,56 @@ class Decision:
     evidence: Evidence
 
 
+def can_test(served: Model, log: Log, settings: Settings) -> bool:
+    """Whether enough users have come since the served model was trained to judge it as it is."""
+    cut = served.trained_through
+    return cut < log.end and len(wanted_after(log, cut, settings)) >= settings.operation.gate_users
+
+
 def compare(
     log: Log,
-    backtest: Dataset,
-    challenger: Backtested,
+    challenger: Model,
     evaluation: Evaluation,
     texts: ItemTexts,
-    champion: Backtested,
+    champion: Model,
     champion_texts: ItemTexts,
     settings: Settings,
 ) -> Evidence:
-    """On the events after both their cuts."""
-    split, seed, cut = settings.split, settings.seed, max(challenger.cut, champion.cut)
+    """On the events that neither has seen. Only the challenger is fine-tuned up to them: the champion stays as is."""
+    cut = max(challenger.trained_through, champion.trained_through)
     if cut >= log.end:  # the events that the champion was cut in are gone, so it can't have seen those held out now
-        cut = challenger.cut
-    cases = cases_after(log, cut, split, seed)
-    if len(cases) < 2:
+        cut = challenger.trained_through
+    held_out, past = wanted_after(log, cut, settings), log.before(cut)
+    if len(held_out) < 2:
         return Evidence.none()
+
+    def ndcg(model: Model, text: np.ndarray) -> np.ndarray:
+        return held_out.quality(Pipeline(model, past, text).lists(held_out.requests, K).items)[1]
+
+    ours, baseline = evaluation.final, evaluation.baseline
     if cut != evaluation.cut:
-        evaluation = evaluate(log, backtest, challenger.uic, challenger.pcr_ca, texts, settings, cut)
-    lists = in_service(champion.uic, champion.pcr_ca, log.before(cut), champion_texts, settings).lists(cases.queries, K)
-    keys = b"".join(
-        hashlib.blake2b(name.encode(), digest_size=8).digest() for name in log.users.names(cases.queries.users)
-    )
-    scores = np.column_stack([evaluation.final, cases.quality(lists.items)[1], evaluation.baseline])
+        ours = ndcg(fine_tuned(challenger, past, text := texts.on(log.items), settings), text)
+        lists = (popular(past, held_out.requests, K, fraction) for fraction in (1, evaluation.details.recent_share))
+        baseline = max((held_out.quality(items)[1] for items in lists), key=lambda own: own.mean())
+    names = log.users.names(held_out.requests.users)
+    keys = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    scores = np.column_stack([ours, ndcg(champion, champion_texts.on(log.items)), baseline])
     return Evidence(np.frombuffer(keys, np.uint64), scores)
 
 
-def decide(evidence: Evidence, settings: OperationSettings) -> Decision:
-    """Promote what is surely within the margin of both rivals, refuse what is surely not, and hold the rest."""
+def decide(evidence: Evidence, settings: OperationSettings, *, routine: bool = False) -> Decision:
+    """Promote what is within the margin of both rivals, refuse what is surely not, and hold the rest.
+
+    A change of settings has to be surely within it. A `routine` refresh, on the champion's settings, need only seem so:
+    holding back fresh models for want of proof costs more than it saves.
+    """
     count, margin = len(evidence.users), settings.gate_margin
     if count < settings.gate_users:
         reason = f"The gate needs {settings.gate_users:,} users (operation.gate_users), and has {count:,} so far."
         return Decision("held", reason, evidence)
     challenger, champion, baseline = evidence.scores.T
+    if not challenger.any():
+        return Decision("refused", f"Its lists held nothing that any of {count:,} users went on to choose.", evidence)
     rivals = {"the champion": champion, "popularity": baseline}
     slack = {name: Estimate.of(challenger - (1 - margin) * scores) for name, scores in rivals.items()}
     figures = (
@@ -91,7 +100,7 @@ def decide(evidence: Evidence, settings: OperationSettings) -> Decision:
     )
     if ahead := [name for name, found in slack.items() if found.mean + found.margin < 0]:
         return Decision("refused", f"It is more than {margin:.0%} behind {' and '.join(ahead)}: {figures}.", evidence)
-    if unsure := [name for name, found in slack.items() if found.mean - found.margin < 0]:
+    if unsure := [name for name, found in slack.items() if found.mean < (0 if routine else found.margin)]:
         reason = f"It takes more users to tell whether it is within {margin:.0%} of {' and '.join(unsure)}: {figures}."
         return Decision("held", reason, evidence)
     return Decision("promoted", f"It is no more than {margin:.0%} behind either rival: {figures}.", evidence)

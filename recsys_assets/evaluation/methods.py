@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from recsys_assets.dataset.lists import answered
-from recsys_assets.dataset.log import Queries
-from recsys_assets.evaluation.baselines import popular
+from recsys_assets.dataset.requests import Requests
+from recsys_assets.evaluation.baselines import own_most_chosen, popular
 from recsys_assets.evaluation.peers import PEERS
 from recsys_assets.evaluation.personal import Choice, Personal
 from recsys_assets.evaluation.scores import Estimate, K
-from recsys_assets.recommender.fallback import Fallback
-from recsys_assets.recommender.stages import Stages
+from recsys_assets.recommender.kinds import Kinds
+from recsys_assets.recommender.pipeline import Pipeline
 
 POPULAR, RECENT = POPULARITY = "Popular", "Recent popular"
+OWN = "The user's most chosen"
 RETRIEVAL, FINAL = MODELS = "UIC", "UIC + PCR-CA"
 
 
@@ -27,32 +27,33 @@ def strongest_rival(gains: dict[str, Estimate]) -> str:
 class Methods:
     """The peers are those in `choices`."""
 
-    def __init__(self, stages: Stages, recent_share: float, choices: dict[str, Choice], seed: int) -> None:
-        self.stages, self.log, self.recent_share, self.choices = stages, stages.log, recent_share, choices
+    def __init__(self, pipeline: Pipeline, recent_share: float, choices: dict[str, Choice], seed: int) -> None:
+        self.pipeline, self.log, self.recent_share, self.choices = pipeline, pipeline.log, recent_share, choices
         self.peers = {
             name: Personal(name, self.log, choice.penalty, PEERS[name].most_items, seed)
             for name, choice in choices.items()
         }
 
-    def lists(self, queries: Queries) -> dict[str, np.ndarray]:
-        """[queries, K] items by method, for queries that have histories."""
-        lists = self._popular(queries)
+    def lists(self, requests: Requests) -> dict[str, np.ndarray]:
+        """[requests, K] items by method, for requests that have histories."""
+        lists = self._popular(requests)
         for name, peer in self.peers.items():
-            lists[name] = peer.lists(queries, self.choices[name].half_life, lists[RECENT])
-        stages, (retrieved, final) = self.stages, np.empty((2, len(queries), K), np.int32)
+            lists[name] = peer.lists(requests, self.choices[name].half_life, lists[RECENT])
+        pipeline = self.pipeline
+        return lists | {
+            RETRIEVAL: pipeline.lists(requests, K, "retrieval").items,
+            FINAL: pipeline.lists(requests, K).items,
+        }
 
-        def both(part: Queries) -> tuple[np.ndarray, np.ndarray]:
-            found = stages.personal(part, stages.depth(K), "retrieval")
-            return found.items[:, :K], stages.ranked(part, found, K).items
+    def first_lists(self, requests: Requests) -> dict[str, np.ndarray]:
+        """For requests without histories, of which the peers can make nothing."""
+        served = Kinds(self.pipeline).lists("for_you", requests, K, "ranking", self.pipeline.eligible)
+        return self._popular(requests) | {FINAL: served.items}
 
-        for rows, items in answered(queries, both, "recommending"):
-            retrieved[rows], final[rows] = items
-        return lists | {RETRIEVAL: retrieved, FINAL: final}
+    def repeat_lists(self, requests: Requests) -> dict[str, np.ndarray]:
+        """For requests with repeats."""
+        lists = self._popular(requests)
+        return lists | {OWN: own_most_chosen(requests, lists[RECENT]), FINAL: self.pipeline.lists(requests, K).items}
 
-    def first_lists(self, queries: Queries) -> dict[str, np.ndarray]:
-        """For queries without histories. The peers have nothing to go by, and the models serve their fallback."""
-        fallback = Fallback(self.stages.retriever, self.log.eligible(self.log.end))
-        return self._popular(queries) | {FINAL: fallback.lists(K, queries.histories, None).items}
-
-    def _popular(self, queries: Queries) -> dict[str, np.ndarray]:
-        return {POPULAR: popular(self.log, queries, K), RECENT: popular(self.log, queries, K, self.recent_share)}
+    def _popular(self, requests: Requests) -> dict[str, np.ndarray]:
+        return {POPULAR: popular(self.log, requests, K), RECENT: popular(self.log, requests, K, self.recent_share)}

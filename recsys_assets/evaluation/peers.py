@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numba
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.interests.graph import build_graph
+from recsys_assets.retrieval.sources import linear
 from recsys_assets.settings.models import GraphSettings
 
 Scorer = Callable[[sparse.csr_array], np.ndarray]
@@ -25,15 +25,7 @@ def item_knn(histories: Sequences, items: Vocabulary, shrinkage: float, seed: in
 
 
 def ease(histories: Sequences, items: Vocabulary, penalty: float, seed: int) -> Scorer:
-    """Steck's closed form (2019). It holds one dense matrix of the items by the items."""
-    by_item = histories.transposed(len(items))
-    gram = _shared_users(by_item.offsets, by_item.values, histories.offsets, histories.values)
-    gram[np.diag_indices(len(items))] += penalty
-    factor = linalg.cholesky(gram.T, overwrite_a=True, check_finite=False)  # transposed, LAPACK needs no copy
-    half = linalg.lapack.spotri(factor, overwrite_c=True)[0].T
-    links = np.ascontiguousarray(half + half.T)
-    links /= -half.diagonal()
-    np.fill_diagonal(links, 0)
+    links = linear.ease(histories.matrix(len(items)), penalty)
     return lambda weights: weights @ links
 
 
@@ -68,14 +60,3 @@ PEERS = {
     "EASE": Peer(ease, (100, 1000, 10_000), 4000, 2000),
     "ALS": Peer(als, (50, 400), 50_000, 50_000),
 }
-
-
-@numba.njit(cache=True, nogil=True)
-def _shared_users(starts: np.ndarray, users: np.ndarray, offsets: np.ndarray, items: np.ndarray) -> np.ndarray:
-    counts = np.zeros((len(starts) - 1, len(starts) - 1), np.float32)
-    for item in range(len(counts)):
-        row = counts[item]
-        for user in users[starts[item] : starts[item + 1]]:
-            for other in items[offsets[user] : offsets[user + 1]]:
-                row[other] += 1
-    return counts

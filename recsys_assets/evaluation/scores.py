@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_assets import metrics
-from recsys_assets.dataset.splits import Cases
+from recsys_assets.dataset.splits import EvaluationSet
 
 K = 50
 SHORT_K = 10
@@ -29,9 +29,9 @@ class Estimate:
         return int(np.sign(self.mean)) if users >= FEWEST_USERS and abs(self.mean) > self.margin else 0
 
 
-def by_user(cases: Cases, items: np.ndarray) -> dict[str, np.ndarray]:
-    """Each metric of each case's list."""
-    hits, wanted, found = cases.truth.contains(items), cases.truth.lengths, {}
+def by_user(held_out: EvaluationSet, items: np.ndarray) -> dict[str, np.ndarray]:
+    """Each metric of each request's list."""
+    hits, wanted, found = held_out.targets.contains(items), held_out.targets.lengths, {}
     for k in (SHORT_K, K):
         found[f"precision@{k}"] = metrics.precision(hits[:, :k])
         found[f"recall@{k}"] = metrics.recall(hits[:, :k], wanted)

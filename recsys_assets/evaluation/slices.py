@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsys_assets.dataset.log import Log, Queries
-from recsys_assets.dataset.splits import Cases
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.splits import EvaluationSet, first_visit
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.evaluation.methods import Methods, gains_of, strongest_rival
 from recsys_assets.evaluation.scores import SHORT_K, Estimate
@@ -31,64 +31,58 @@ class Slice:
         return strongest_rival(self.gains)
 
     @classmethod
-    def of(cls, name: str, cases: Cases, lists: dict[str, np.ndarray]) -> "Slice":
-        if len(cases) < _FEWEST_USERS:
-            return cls(name, len(cases), {}, {})
-        scores = {method: cases.quality(items)[1] for method, items in lists.items()}
-        return cls(name, len(cases), {method: Estimate.of(own) for method, own in scores.items()}, gains_of(scores))
+    def of(cls, name: str, held_out: EvaluationSet, lists: dict[str, np.ndarray]) -> "Slice":
+        if len(held_out) < _FEWEST_USERS:
+            return cls(name, len(held_out), {}, {})
+        scores = {method: held_out.quality(items)[1] for method, items in lists.items()}
+        return cls(name, len(held_out), {method: Estimate.of(own) for method, own in scores.items()}, gains_of(scores))
 
 
 @dataclass(frozen=True)
 class Spread:
     coverage: float
-    """The share of the eligible items that stand in some list."""
+    """The fraction of the eligible items that stand in some list."""
     tail_share: float
-    """The share of the places that go to the tail."""
+    """The fraction of the places that go to the tail."""
     popularity_bias: float
     """The listed items' mean number of engagements, over that of the items which users chose. NaN if that is 0."""
 
 
-def engagement_groups(cases: Cases, lists: dict[str, np.ndarray]) -> list[Slice]:
-    """Ten groups of equal size by the length of the history, or fewer for few users."""
-    lengths, groups = cases.queries.histories.lengths, []
-    for rows in np.array_split(np.argsort(lengths, kind="stable"), np.clip(len(cases) // _FEWEST_USERS, 1, _GROUPS)):
-        low, high = lengths[rows[[0, -1]]]
-        groups.append(_among(f"{low:,}" if low == high else f"{low:,} to {high:,}", cases, lists, rows))
+def engagement_groups(held_out: EvaluationSet, lists: dict[str, np.ndarray]) -> list[Slice]:
+    """Up to ten groups of about equal size by the length of the history. Users of one length stay together."""
+    lengths, groups = held_out.requests.histories.lengths, []
+    fractions = np.linspace(0, 1, np.clip(len(held_out) // _FEWEST_USERS, 1, _GROUPS), endpoint=False)
+    labels = np.searchsorted(np.unique(np.sort(lengths)[(fractions * len(lengths)).astype(int)]), lengths, side="right")
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        low, high = lengths[rows].min(), lengths[rows].max()
+        groups.append(_among(f"{low:,}" if low == high else f"{low:,} to {high:,}", held_out, lists, rows))
     return groups
 
 
-def item_slices(past: Log, cases: Cases, lists: dict[str, np.ndarray]) -> list[Slice]:
+def item_slices(past: Log, held_out: EvaluationSet, lists: dict[str, np.ndarray]) -> list[Slice]:
     """The same lists, against only those of a user's items that are of one kind."""
-    found, eligible = [], past.eligible(past.end)
-    for name, kind in {"New items": past.popularity == 0, "Tail items": _tail(past)}.items():
-        narrowed = replace(cases, truth=cases.truth.where((kind & eligible)[cases.truth.values]))
-        found.append(_among(name, narrowed, lists, np.flatnonzero(narrowed.truth.lengths)))
+    eligible, found = past.eligible(past.end), []
+    for name, kind in {"New items": past.popularity == 0, "Tail items": past.tail}.items():
+        narrowed = replace(held_out, targets=held_out.targets.where((kind & eligible)[held_out.targets.values]))
+        found.append(_among(name, narrowed, lists, np.flatnonzero(narrowed.targets.lengths)))
     return found
 
 
 def new_users(log: Log, methods: Methods, seed: int) -> list[Slice]:
     """Those with no engagement before the cut: their first list, and the one that follows their first item."""
-    cut = methods.log.end
-    arrived = np.flatnonzero((log.histories.lengths > 0) & (methods.log.histories.lengths == 0))
-    users = np.random.default_rng(seed).permutation(arrived)[:_MOST_NEWCOMERS]
-    visits = log.histories.take(users)
-    places = np.arange(len(visits.values)) - visits.offsets[visits.owners]
-
-    def after(count: int) -> Cases:
-        given, truth = visits.where(places < count), visits.where(places >= count)
-        queries = Queries(given, users, given.last_times(cut - 1) + 1)
-        return Cases(queries, truth, np.ones(len(users), bool)).take(np.flatnonzero(truth.lengths))
-
-    first, second = after(0), after(1)
+    first, second = (
+        first_visit(log, methods.log.end, _MOST_NEWCOMERS, np.random.default_rng(seed), given) for given in (0, 1)
+    )
     return [
-        Slice.of("New users, first list", first, methods.first_lists(first.queries)),
-        Slice.of("New users, after one item", second, methods.lists(second.queries)),
+        Slice.of("New users, first list", first, methods.first_lists(first.requests) if len(first) else {}),
+        Slice.of("New users, after one item", second, methods.lists(second.requests) if len(second) else {}),
     ]
 
 
-def spreads(past: Log, cases: Cases, lists: dict[str, np.ndarray]) -> dict[str, Spread]:
+def spreads(past: Log, held_out: EvaluationSet, lists: dict[str, np.ndarray]) -> dict[str, Spread]:
     """Of the first places of each method's lists and, to compare them with, of the items that users chose."""
-    eligible, tail, chosen = past.eligible(past.end), _tail(past), cases.truth.values
+    eligible, tail, chosen = past.eligible(past.end), past.tail, held_out.targets.values
     usual = past.popularity[chosen].mean() or np.nan
 
     def spread(items: np.ndarray) -> Spread:
@@ -100,13 +94,5 @@ def spreads(past: Log, cases: Cases, lists: dict[str, np.ndarray]) -> dict[str, 
     return {name: spread(items) for name, items in listed.items() if len(items) and eligible.any()}
 
 
-def _tail(past: Log) -> np.ndarray:
-    """All but the fewest items that have half of the engagements."""
-    order = np.argsort(-past.popularity, kind="stable")
-    totals, tail = np.cumsum(past.popularity[order]), np.ones(len(order), bool)
-    tail[order[: np.searchsorted(totals, totals[-1] / 2) + 1]] = False
-    return tail
-
-
-def _among(name: str, cases: Cases, lists: dict[str, np.ndarray], rows: np.ndarray) -> Slice:
-    return Slice.of(name, cases.take(rows), {method: items[rows] for method, items in lists.items()})
+def _among(name: str, held_out: EvaluationSet, lists: dict[str, np.ndarray], rows: np.ndarray) -> Slice:
+    return Slice.of(name, held_out.take(rows), {method: items[rows] for method, items in lists.items()})

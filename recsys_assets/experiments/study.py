@@ -22,8 +22,8 @@ from recsys_assets.home import Home
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.interests.graph import ItemGraph
 from recsys_assets.interests.pagerank import Interests
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.retrieval.uic.model import UicModel
 from recsys_assets.settings.file import read_settings
 
 T = TypeVar("T")

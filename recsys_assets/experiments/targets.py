@@ -1,16 +1,13 @@
 """What `recsys tune` varies for each stage, and the validation figure that it raises."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.evaluation.backtest import K
+from recsys_assets.evaluation.scores import K
 from recsys_assets.experiments.pcr_ca.trial import fit
 from recsys_assets.experiments.study import Study
-from recsys_assets.retrieval.fit import fit_uic
-from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.retrieval.uic.fit import fit_uic
 from recsys_assets.settings.root import Settings
 
 BEFORE_THE_TEST = (
@@ -44,14 +41,11 @@ def _idle(settings: Settings) -> list[str]:
 
 
 def _retrieval_ndcg(study: Study, seed: int) -> float:
-    """The blend is fitted on validation cases, so it gets half of them and is judged on the rest."""
-    backtest, cases = study.backtest, study.backtest.validation
-    fitting, judging = (cases.take(np.arange(start, len(cases), 2)) for start in (0, 1))
-    dataset, text = replace(backtest, validation=fitting), study.texts.on(backtest.log.items)
-    model = fit_uic(dataset, study.graph, study.clusters, study.interests, text, study.settings.retrieval, seed)
-    retriever = Retriever(model, dataset.training, text)
-    lists = Lists.in_batches(judging.queries, K, lambda part: retriever.retrieve(part, K), "judging")
-    return float(np.mean(judging.quality(lists.items)[1] * judging.weights))
+    backtest, text = study.backtest, study.texts.on(study.backtest.log.items)
+    model = fit_uic(backtest, study.graph, study.clusters, study.interests, text, study.settings.retrieval, seed)
+    search, held_out = model.search(backtest.training, text), backtest.validation
+    lists = Lists.in_batches(held_out.requests, K, lambda part: search.retrieve(part, K, part.excluded), "judging")
+    return float(held_out.quality(lists.items)[1].mean())
 
 
 def _ranking_auc(study: Study, seed: int) -> float:

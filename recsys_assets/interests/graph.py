@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from recsys_assets.dataset.events import Feedback
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.pieces import Map, on_threads
@@ -16,6 +17,7 @@ from recsys_assets.settings.models import GraphSettings
 
 _EDGES_IN_A_BLOCK = 1 << 17
 _FEWEST_IN_A_BLOCK = 64
+_IN_ONE_BASKET = np.float32(0.5)  # the least closeness of such a pair: a basket has no order
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ def build_graph(
 ) -> ItemGraph:
     """Join items that stand near each other in a history, and keep each item's strongest neighbours.
 
+    If the histories are `Feedback`, a pair counts by the geometric mean of its strengths, and for more within a basket.
     The window bounds the work for a heavy user. Rows are summed one at a time, so memory is that of the result.
     """
     count = len(items)
@@ -38,15 +41,18 @@ def build_graph(
     closeness = (1 / (1 + distances / settings.closeness)).astype(np.float32)
     user_weights = (np.maximum(histories.lengths, 1) ** -settings.user_damping).astype(np.float32)
     owners = histories.owners
-    strength = np.bincount(histories.values, user_weights[owners], count)
-    scale = ((strength + settings.shrinkage * user_weights[owners].mean()).clip(1e-9) ** -0.5).astype(np.float32)
+    weights, baskets = user_weights[owners], np.zeros(len(owners), np.uint32)
+    if isinstance(histories, Feedback):
+        weights, baskets = weights * histories.strengths, histories.baskets
+    totals = np.bincount(histories.values, weights, count)
+    scale = ((totals + settings.shrinkage * weights.mean()).clip(1e-9) ** -0.5).astype(np.float32)
     places = np.argsort(histories.values, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(histories.values, minlength=count))])
     keep = min(settings.neighbours or count, count)
     step = max(_FEWEST_IN_A_BLOCK, _EDGES_IN_A_BLOCK // keep)
     block = partial(
         _block, starts, places, owners, histories.offsets, histories.values,
-        user_weights, closeness, settings.backward, scale, keep,
+        np.sqrt(weights), baskets, closeness, settings.backward, scale, keep,
     )  # fmt: skip
     tables = spread(block, [(first, min(first + step, count)) for first in range(0, count, step)])
     rows = [_as_matrix(batch, count) for table in tables for batch in table.to_batches()]
@@ -80,7 +86,8 @@ def _strongest_neighbours(
     owners: np.ndarray,
     offsets: np.ndarray,
     values: np.ndarray,
-    user_weights: np.ndarray,
+    weights: np.ndarray,
+    baskets: np.ndarray,
     closeness: np.ndarray,
     backward: float,
     scale: np.ndarray,
@@ -95,12 +102,14 @@ def _strongest_neighbours(
         for place in places[starts[item] : starts[item + 1]]:
             user = owners[place]
             for other in range(max(offsets[user], place - window), min(offsets[user + 1], place + window + 1)):
-                if other != place:
+                if values[other] != item:
                     neighbour = values[other]
                     touched[found] = neighbour
                     found += sums[neighbour] == 0
                     weight = closeness[other - place] if other > place else backward * closeness[place - other]
-                    sums[neighbour] += user_weights[user] * weight
+                    if baskets[place] and baskets[place] == baskets[other]:
+                        weight = max(closeness[abs(other - place)], _IN_ONE_BASKET)
+                    sums[neighbour] += weights[place] * weights[other] * weight
         strengths = np.empty(found, np.float32)
         for index in range(found):
             strengths[index] = sums[touched[index]] * scale[touched[index]] * scale[item]

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.recommender.model import Model
 from recsys_assets.recommender.snapshot import Snapshot
-from recsys_assets.retrieval.model import UicModel
 
 
 @dataclass(frozen=True)
 class Bundle:
-    uic: UicModel
-    pcr_ca: PcrCaModel
+    model: Model
     snapshot: Snapshot
     """Its own day's, so that it stands alone. Loaded through a home, it uses the current one."""

@@ -1,16 +1,15 @@
 """What the model makes of a visitor and of an item, for looking into it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_assets.content.codes import item_codes
-from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.recommender.api import Recommender
-from recsys_assets.recommender.visits import Visit, queries_of
+from recsys_assets.recommender.request import Request, on_rows
 
 _HISTORY_SHOWN = 50
 _INTERESTS_SHOWN = 8
@@ -55,26 +54,27 @@ class ItemProfile(Titled):
     """Empty for an item with no text."""
 
 
-def visit_profile(recommender: Recommender, visit: Visit) -> VisitProfile:
-    history = queries_of(recommender.log, [visit]).histories.values
-    latest, names = history[::-1][:_HISTORY_SHOWN], recommender.stages.uic.clusters.names
-    weights = recommender.stages.retriever.space.interests[latest].sum(axis=0) / max(len(latest), 1)
+def visit_profile(recommender: Recommender, request: Request) -> VisitProfile:
+    histories = on_rows(recommender.log, [request], recommender.snapshot.now()).histories
+    history = np.array(list(dict.fromkeys(histories.values[::-1].tolist())), np.int32)
+    latest, names = history[:_HISTORY_SHOWN], recommender.bundle.model.uic.clusters.names
+    [weights] = recommender.pipeline.search.space.user_interests(histories.newest(_HISTORY_SHOWN))
     labels = np.argsort(-weights, kind="stable")[:_INTERESTS_SHOWN]
     interests = [Interest(names[label], float(weights[label])) for label in labels if weights[label] > 0]
     return VisitProfile(_titled(recommender, latest), len(history), interests)
 
 
 def item_profile(recommender: Recommender, item_id: str) -> ItemProfile:
-    row, stages, catalogue = recommender.row_of(item_id), recommender.stages, recommender.log.catalogue
-    text = ItemTexts(Vocabulary.of([item_id]), stages.text[[row]], recommender.snapshot.texts.encoder)
-    codes = pc.list_flatten(item_codes(stages.ranker.network.autoencoder, text)["codes"]).to_pylist()
+    row, pipeline, catalogue = recommender.row_of(item_id), recommender.pipeline, recommender.log.catalogue
+    text = replace(recommender.snapshot.texts, items=Vocabulary.of([item_id]), vectors=pipeline.text[[row]])
+    codes = pc.list_flatten(item_codes(pipeline.pcr_ca.network.autoencoder, text)["codes"]).to_pylist()
     return ItemProfile(
         item_id,
         catalogue.titles[row].as_py(),
         catalogue.categories[row].as_py() or [],
-        stages.uic.clusters.names[recommender.shelf.interests[row]],
+        pipeline.model.uic.clusters.names[recommender.selector.interests[row]],
         int(recommender.log.popularity[row]),
-        bool(recommender.shelf.eligible[row]),
+        bool(recommender.eligible[row]),
         [Code(**code) for code in codes],
     )
 

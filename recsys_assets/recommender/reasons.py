@@ -1,24 +1,28 @@
-"""Why an item is in a list. Each reason states only what the model or the log bears out."""
+"""Why an item is in a list. A reason names a history item only if taking that item away really lowers the score."""
 
+from dataclasses import replace
 from enum import Enum
 
 import numpy as np
 
-from recsys_assets.dataset.log import Queries
-from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
-from recsys_assets.ranking.groups import Groups
-from recsys_assets.recommender.stages import Stage, Stages
+from recsys_assets.dataset.requests import Requests
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.recommender.pipeline import Pipeline, Stage
 
-_ITEMS_AT_ONCE = 1024
+_ITEMS_EXPLAINED = 50
+_HISTORY_READ = 200
+_MOST_REMOVALS = 24
+_ALWAYS_TRIED = 4  # the newest items, which every source weighs most
+_LEAST_DROP = 0.05  # in the score, which is on the scale of log odds
+_REMOVALS_AT_ONCE = 256
 
 
 class Reason(Enum):
     """`{}` is the title of the item it points to. "Chose" covers clicks, installs and purchases alike."""
 
-    ATTENTION = "Because you chose {}"
-    TOGETHER = "People who chose {} also chose this"
-    SAME_INTEREST = "In the same interest as {}"
+    BECAUSE = "Because you chose {}"
     HISTORY = "Picked for your history as a whole"
+    PROFILE = "Picked for your profile and context"
     REPEAT = "You chose this before"
     POPULAR = "Popular lately"
     CATALOGUE = "From the catalogue"
@@ -30,45 +34,54 @@ Why = tuple[Reason, int]
 """With the row of the item it points to, or `UNKNOWN`."""
 
 
-def personal_reasons(stages: Stages, queries: Queries, items: np.ndarray, stage: Stage) -> list[list[Why]]:
-    """For [queries, k] items. Attention is quoted only for items whose place the ranker had a say in."""
-    settings = stages.pcr_ca.settings
-    ranked = settings.candidates if stage == "ranking" and stages.pcr_ca.share else 0
-    history = queries.recent(settings.history)[0]
-    attended = _most_attended(stages, queries, items[:, :ranked]) if ranked else items[:, :0]
+def personal_reasons(pipeline: Pipeline, requests: Requests, items: np.ndarray, stage: Stage) -> list[list[Why]]:
+    """For [requests, k] items."""
+    causes = np.full(items.shape, UNKNOWN)
+    causes[:, :_ITEMS_EXPLAINED] = _causes(pipeline, requests, items[:, :_ITEMS_EXPLAINED], stage)
     reasons = []
-    for own, listed, causes, repeats in zip(history, items, attended, queries.histories.contains(items), strict=True):
-        whys = [(Reason.ATTENTION, cause) for cause in causes.tolist()]
-        if len(whys) < len(listed):
-            whys += _from_links(stages, own[own != UNKNOWN], listed[len(whys) :])
-        reasons.append([(Reason.REPEAT, UNKNOWN) if again else why for why, again in zip(whys, repeats, strict=True)])
+    for length, own, repeats in zip(
+        requests.feedback.lengths, causes.tolist(), requests.histories.contains(items), strict=True
+    ):
+        general = Reason.HISTORY if length else Reason.PROFILE
+        reasons.append(
+            [
+                (Reason.REPEAT, UNKNOWN) if again else (general if cause == UNKNOWN else Reason.BECAUSE, cause)
+                for cause, again in zip(own, repeats, strict=True)
+            ]
+        )
     return reasons
 
 
-def _most_attended(stages: Stages, queries: Queries, items: np.ndarray) -> np.ndarray:
+def popular_reasons(is_popular: np.ndarray, items: np.ndarray) -> list[Why]:
+    """A long or narrowed list runs out of popular items, and must then stop calling them so."""
+    return [(Reason.POPULAR if popular else Reason.CATALOGUE, UNKNOWN) for popular in is_popular[items]]
+
+
+def _causes(pipeline: Pipeline, requests: Requests, items: np.ndarray, stage: Stage) -> np.ndarray:
+    """Score the lists again without each of some history items. Each request's first variant removes nothing."""
+    histories = requests.recent(_HISTORY_READ)[0]
+    removed = [np.append(UNKNOWN, _likely_causes(pipeline, *pair)) for pair in zip(histories, items, strict=True)]
+    counts = [len(own) for own in removed]
+    owners, all_removed = np.repeat(np.arange(len(requests)), counts), np.concatenate(removed)
+    scores = np.empty((len(owners), items.shape[1]), np.float32)
+    for start in range(0, len(owners), _REMOVALS_AT_ONCE):
+        part = slice(start, start + _REMOVALS_AT_ONCE)
+        variants = requests.take(owners[part])
+        events = variants.events.where(variants.events.values != all_removed[part][variants.events.owners])
+        scores[part] = pipeline.scores(replace(variants, events=events), items[owners[part]], stage)
     causes = np.empty_like(items)
-    for rows in queries.batches(max(1, _ITEMS_AT_ONCE // items.shape[1])):
-        groups = Groups.of_queries(stages.log, queries.take(rows), items[rows])
-        causes[rows] = stages.ranker.most_attended(groups)
+    for row, (own, found) in enumerate(zip(removed, np.split(scores, np.cumsum(counts)[:-1]), strict=True)):
+        causes[row] = np.where(found[0] - found.min(axis=0) >= _LEAST_DROP, own[found.argmin(axis=0)], UNKNOWN)
     return causes
 
 
-def _from_links(stages: Stages, history: np.ndarray, items: np.ndarray) -> list[Why]:
-    """The history item with the strongest edge to each item, or else the newest one of its interest."""
-    if not len(history):
-        return [(Reason.HISTORY, UNKNOWN)] * len(items)
-    space = stages.retriever.space
-    starts, ends = space.model_rows[history], take_known(space.model_rows, items, UNKNOWN)
-    edges = stages.uic.graph.neighbours[starts[:, None].clip(0), ends.clip(0)].toarray()  # [history, items]
-    edges *= (starts != UNKNOWN)[:, None] & (ends != UNKNOWN)
-    alike = space.clusters[history, None] == space.clusters[items]
-    columns = edges.any(axis=0), history[edges.argmax(axis=0)], alike.any(axis=0), history[alike.argmax(axis=0)]
-    return [
-        (Reason.TOGETHER, link) if linked else (Reason.SAME_INTEREST, kin) if related else (Reason.HISTORY, UNKNOWN)
-        for linked, link, related, kin in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-
-
-def fallback_reasons(popular: np.ndarray, items: np.ndarray) -> list[Why]:
-    """A long or narrowed list runs out of popular items, and must then stop calling them so."""
-    return [(Reason.POPULAR if is_popular else Reason.CATALOGUE, UNKNOWN) for is_popular in popular[items]]
+def _likely_causes(pipeline: Pipeline, history: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """A short history whole. Of a long one, the newest items and those most like the listed ones."""
+    history = np.array(list(dict.fromkeys(history[history != UNKNOWN].tolist())), np.int32)
+    if len(history) <= _MOST_REMOVALS:
+        return history
+    vectors = pipeline.similarity_vectors
+    closeness = vectors[history] @ vectors[items].T - 0.05 * np.log1p(np.arange(len(history)))[:, None]
+    standing = (closeness - closeness.max(axis=0)).max(axis=1)
+    standing[:_ALWAYS_TRIED] = np.inf
+    return history[np.argsort(-standing, kind="stable")[:_MOST_REMOVALS]]

@@ -5,42 +5,48 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from recsys_assets.dataset.lists import Lists
 from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
 from recsys_assets.errors import RecsysError
+from recsys_assets.recommender.request import Id, id_text
 from recsys_assets.settings.section import Section
 
-Search = Callable[[np.ndarray, int, Sequences, np.ndarray | None], Lists]
-"""For some rows of a batch: the best so many items that aren't seen and are allowed (by default, eligible)."""
+Search = Callable[[Requests, int, np.ndarray], Lists]
+"""Each request's best so many items, among those that a mask allows."""
 
 Text = Annotated[str, Field(max_length=1000)]
+ItemId = Annotated[
+    Text, BeforeValidator(lambda name: id_text(name) if isinstance(name, Real) and not isinstance(name, bool) else name)
+]
 
-_HEAD_SHARE = 0.2
+_DEPTH = 100  # items searched at a time, when a quota may pass some over
 
 
 class Rules(Section):
     """Delisted and unpublished items are left out whatever these say."""
 
     repeats: bool = False
-    """Let items from the history come back, as for repeat purchases."""
-    allow: tuple[Text, ...] | None = None
+    """Let items from the history come back, as for repeat purchases. Disliked ones never do."""
+    allow: tuple[ItemId, ...] | None = None
     """Only these item ids."""
-    deny: tuple[Text, ...] = ()
+    deny: tuple[ItemId, ...] = ()
     """None of these item ids."""
     categories: tuple[Text, ...] | None = None
     """Only items in at least one of these categories."""
     per_interest: int | None = Field(None, ge=1)
     """At most this many items of one interest."""
     long_tail: float = Field(0.0, ge=0, le=1)
-    """The least share of the list that goes to items outside the most popular fifth, while there are any."""
+    """The least fraction of the list that goes to items outside the most popular fifth, while there are any."""
 
     @classmethod
     def of(cls, **given: Any) -> "Rules":
@@ -52,83 +58,64 @@ class Rules(Section):
             raise RecsysError(f'Bad rule "{name}": {cause}. The rules are {", ".join(cls.model_fields)}.') from None
 
     @classmethod
-    def among(cls, candidates: Iterable[str | int]) -> "Rules":
+    def among(cls, candidates: Iterable[Id]) -> "Rules":
         """For reranking: whoever chose the candidates has already decided about seen items."""
         return cls.of(allow=candidates, repeats=True)
 
 
-class Shelf:
-    """One catalogue as the rules see it."""
+class Selector:
+    """Applies rules to searches of one catalogue."""
 
-    def __init__(self, log: Log, interests: np.ndarray, depth: int) -> None:
-        """`depth` is how many items to search at a time when some of them may be passed over."""
-        self.log, self.interests, self.depth = log, interests, depth
-        self.eligible = log.eligible(log.end)
+    def __init__(self, log: Log, interests: np.ndarray) -> None:
+        self.log, self.interests = log, interests
 
-    @cached_property
-    def head(self) -> np.ndarray:
-        """The most popular fifth of the eligible items, less any that tie with the rest."""
-        counts = self.log.popularity[self.eligible]
-        return self.log.popularity > (np.quantile(counts, 1 - _HEAD_SHARE) if len(counts) else 0)
-
-    def lists(self, search: Search, seen: Sequences, k: int, rules: Rules) -> Lists:
-        allowed, rows = self._allowed(rules), np.arange(len(seen))
+    def lists(self, search: Search, requests: Requests, k: int, rules: Rules, eligible: np.ndarray) -> Lists:
+        allowed = self._allowed(rules, eligible)
         if rules.per_interest is None and not rules.long_tail:
-            return search(rows, k, seen, allowed)
-        first, lists = search(rows, self.depth, seen, allowed), Lists.empty(len(seen), k)
-        for row in rows[:, None]:
+            return search(requests, k, allowed)
+        first, lists = search(requests, _DEPTH, allowed), Lists.empty(len(requests), k)
+        for row in np.arange(len(requests))[:, None]:
             found = Lists(first.items[row], first.scores[row])
-            filled = self._fill(search, row, found, seen.take(row), allowed, k, rules)
+            filled = self._fill(search, requests.take(row), found, allowed, k, rules)
             lists.items[row], lists.scores[row] = filled.items, filled.scores
         return lists
 
     def _fill(
-        self,
-        search: Search,
-        row: np.ndarray,
-        found: Lists,
-        seen: Sequences,
-        allowed: np.ndarray | None,
-        k: int,
-        rules: Rules,
+        self, search: Search, request: Requests, found: Lists, allowed: np.ndarray, k: int, rules: Rules
     ) -> Lists:
         """Take the best items that the quotas have room for, and search again among those that still fit."""
-        cap, head_room = rules.per_interest or k, k - math.ceil(round(rules.long_tail * k, 6))
-        allowed = self.eligible if allowed is None else allowed
+        cap, head_room, tail = rules.per_interest or k, k - math.ceil(round(rules.long_tail * k, 6)), self.log.tail
         taken: Counter[int] = Counter()
         chosen = None
         while True:
             items, room = found.items[0][found.items[0] != UNKNOWN], k - taken.total()
             places: list[int] = []
-            for place, label, is_head in zip(range(len(items)), self.interests[items], self.head[items], strict=True):
-                if len(places) < room and taken[label] < cap and (head_room or not is_head):
+            for place, label, in_tail in zip(range(len(items)), self.interests[items], tail[items], strict=True):
+                if len(places) < room and taken[label] < cap and (head_room or in_tail):
                     places.append(place)
                     taken[label] += 1
-                    head_room -= int(is_head)
+                    head_room -= int(not in_tail)
             if places:
                 part = Lists(found.items[:, places], found.scores[:, places])
                 chosen = Lists.best(part.items, part.scores, k) if chosen is None else chosen.followed_by(part, k)
-                seen = seen.with_values(part.items)
+                request = request.without(part.items)
             if taken.total() == k or (not len(items) and head_room):
                 return chosen or Lists.empty(1, k)
             if not len(items):  # the tail has run out, and a full list matters more
                 head_room = k
             fits = allowed & ~np.isin(self.interests, [label for label, count in taken.items() if count == cap])
-            found = search(row, self.depth, seen, fits if head_room else fits & ~self.head)
+            found = search(request, _DEPTH, fits if head_room else fits & tail)
 
-    def _allowed(self, rules: Rules) -> np.ndarray | None:
-        """None when that is every eligible item, which lets the search keep to the user's interests."""
-        if rules.allow is None and rules.categories is None and not rules.deny:
-            return None
-        allowed = self.eligible & ~self._mask(self.log.items.rows(rules.deny))
+    def _allowed(self, rules: Rules, eligible: np.ndarray) -> np.ndarray:
+        allowed = eligible & ~self._mask(self.log.items.rows(rules.deny)) if rules.deny else eligible
         if rules.allow is not None:
-            allowed &= self._mask(self.log.items.rows(rules.allow))
+            allowed = allowed & self._mask(self.log.items.rows(rules.allow))
         if rules.categories is not None:
-            allowed &= self._mask(self._in_categories(rules.categories))
+            allowed = allowed & self._mask(self._in_categories(rules.categories))
         return allowed
 
     def _mask(self, rows: np.ndarray) -> np.ndarray:
-        mask = np.zeros(len(self.eligible), bool)
+        mask = np.zeros(len(self.log.items), bool)
         mask[rows[rows != UNKNOWN]] = True
         return mask
 

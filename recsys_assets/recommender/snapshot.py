@@ -1,12 +1,16 @@
 """What serving knows of the present: histories, counters and the catalogue."""
 
+import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from recsys_assets.content.text import ItemTexts
-from recsys_assets.dataset.log import Log
-from recsys_assets.ranking.features import IMPRESSION_WINDOW
+from recsys_assets.dataset.log import DAY, Log
+from recsys_assets.ranking.features.rows import IMPRESSION_WINDOW
+
+LIVE_DAYS = 30
+"""A log that ended longer ago is a historical data set."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,11 @@ class Snapshot:
     def text(self) -> np.ndarray:
         return self.texts.on(self.log.items)
 
+    def now(self) -> int:
+        """The clock's time for a live log. A historical or simulated one stands at its end."""
+        clock, end = int(time.time()), self.log.end
+        return clock if self.log.timed and not self.simulated and end <= clock < end + LIVE_DAYS * DAY else end
+
     def readable_by(self, own: "Snapshot") -> "Snapshot":
         """For a model trained with `own`. It can't read another text model's vectors, so it then keeps its own."""
-        same = (self.texts.encoder, self.texts.vectors.shape[1]) == (own.texts.encoder, own.texts.vectors.shape[1])
-        return self if same else replace(self, texts=own.texts)
+        return self if self.texts.space == own.texts.space else replace(self, texts=own.texts)

@@ -17,7 +17,7 @@ from recsys_assets.recommender.bundle import Bundle
 
 _PACKAGE = Path(__file__).parent.parent
 _REQUIREMENTS = (
-    "faiss-cpu", "filelock", "lightgbm", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors",
+    "faiss-cpu", "filelock", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors",
     "scipy", "tomlkit", "torch", "tqdm",
 )  # fmt: skip
 
@@ -99,10 +99,19 @@ def _interface(name: str, bundle: Bundle) -> tuple[ModelSignature, pd.DataFrame]
         )
         example = pd.DataFrame({"user_id": ["example-user"], "item_id": [item_id]})
         return ModelSignature(rows, Schema([ColSpec("double", "score")])), example
-    visits = Schema([ColSpec("string", "user_id", False), ColSpec(Array(DataType.string), "history", False)])
+    visits = Schema(
+        [
+            ColSpec("string", "user_id", False),
+            ColSpec(Array(DataType.string), "history", False),
+            ColSpec("datetime", "timestamp", False),
+            ColSpec("string", "context", False),
+        ]
+    )
     rules = [
         ParamSpec(rule, kind, unset, (-1,) if isinstance(unset, list) else None)
         for rule, (kind, unset) in UNSET.items()
     ]
     example = pd.DataFrame({"user_id": ["example-user"], "history": [[item_id]]})
-    return ModelSignature(visits, LISTS, ParamSchema([ParamSpec("k", "long", 10), *rules])), example
+    return ModelSignature(
+        visits, LISTS, ParamSchema([ParamSpec("k", "long", 10), ParamSpec("list", "string", "for_you"), *rules])
+    ), example

@@ -1,5 +1,6 @@
 """The MLflow model. MLflow copies this file into each version and runs it on load, so nothing is pickled."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ from recsys_assets import storage
 from recsys_assets.errors import RecsysError
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.bundle import Bundle
+from recsys_assets.recommender.request import Request
 from recsys_assets.recommender.rules import Rules
-from recsys_assets.recommender.visits import Visit
 from recsys_assets.registry.packaging import LISTS, UNSET
 
 
@@ -36,13 +37,23 @@ class RecommenderModel(PythonModel):
             raise RecsysError("Give a column user_id, a column history, or both.")
         if "user_id" in asked:  # MLflow makes one row of {"user_id": ["a", "b"]}
             asked = asked.explode("user_id")
+        kind = params.pop("list", "for_you")
         rows = asked.astype(object).where(asked.notna(), None).to_dict("records")
-        visits = [Visit.of(row.get("user_id"), row.get("history")) for row in rows]
+        requests = [
+            Request.of(
+                row.get("user_id"),
+                row.get("history"),
+                timestamp=row.get("timestamp"),
+                context=json.loads(row.get("context") or "{}"),
+                kind=kind,
+            )
+            for row in rows
+        ]
         rules = Rules.of(**{name: value for name, value in params.items() if value != UNSET[name][1]})
-        answers = self.recommender.recommend_many(visits, k, rules, "retrieval" if self.name == "uic" else "ranking")
+        answers = self.recommender.recommend_many(requests, k, rules, "retrieval" if self.name == "uic" else "ranking")
         listed = [
-            {"row": row, "user_id": visit.user_id, "rank": rank, "fallback": answer.fallback, **vars(item)}
-            for row, (visit, answer) in enumerate(zip(visits, answers, strict=True))
+            {"row": row, "user_id": request.user_id, "rank": rank, "fallback": answer.fallback, **vars(item)}
+            for row, (request, answer) in enumerate(zip(requests, answers, strict=True))
             for rank, item in enumerate(answer.items, 1)
         ]
         # As objects, since pandas would turn a missing text into NaN, which isn't JSON.

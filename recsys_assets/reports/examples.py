@@ -9,7 +9,7 @@ from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.recommender.answers import Recommended
 from recsys_assets.recommender.api import Recommender
-from recsys_assets.recommender.visits import Visit
+from recsys_assets.recommender.request import Request
 from recsys_assets.reports.charts import Dot, scatter
 from recsys_assets.reports.svg import BLUE, COLOURS, GREY, INK
 
@@ -45,7 +45,7 @@ class Neighbourhood:
 
 def sample_lists(recommender: Recommender) -> list[Sample]:
     """For made-up users, whose histories are the items that lately led some interests."""
-    log, interests = recommender.log, recommender.shelf.interests
+    log, interests = recommender.log, recommender.selector.interests
     trending = _trending(log)
     leaders = np.sort(np.unique(interests[trending], return_index=True)[1])
     large, small = interests[trending[leaders[[0, len(leaders) // 4]]]]
@@ -54,8 +54,8 @@ def sample_lists(recommender: Recommender) -> list[Sample]:
         "User B, who keeps to a smaller one": trending[interests[trending] == small],
         "User C, who has several": trending[leaders[len(leaders) > _HISTORY :]],
     }
-    visits = [Visit.of(None, log.items.names(rows[:_HISTORY])) for rows in histories.values()]
-    answers = recommender.recommend_many(visits, _MAPPED)
+    asked = [Request.of(None, log.items.names(rows[:_HISTORY])) for rows in histories.values()]
+    answers = recommender.recommend_many(asked, _MAPPED)
     return [
         Sample(who, _titles(log, rows[:_HISTORY]), answer.items)
         for (who, rows), answer in zip(histories.items(), answers, strict=True)
@@ -67,7 +67,7 @@ def list_map(recommender: Recommender, items: list[Recommended], seed: int) -> L
     if len(items) < _FEWEST_DOTS:
         return None
     rows = recommender.log.items.rows(item.item_id for item in items)
-    vectors = recommender.stages.retriever.search.vectors[rows.tolist()].numpy(force=True)
+    vectors = recommender.pipeline.search.vectors[rows.tolist()].numpy(force=True)
     common = [name for name, _ in Counter(item.interest for item in items).most_common()]
     colours = dict(zip(common, COLOURS, strict=False))
     dots = [
@@ -81,14 +81,14 @@ def neighbourhood(recommender: Recommender, item_id: str, seed: int) -> Neighbou
 
     A popular item stands in for one that is unknown or has no text.
     """
-    log, stages = recommender.log, recommender.stages
-    described = np.asarray(stages.text.any(axis=1))
-    if described.sum() < _FEWEST_DOTS or not stages.pcr_ca.settings.content:
+    log, pipeline = recommender.log, recommender.pipeline
+    described = np.asarray(pipeline.text.any(axis=1))
+    if described.sum() < _FEWEST_DOTS or not pipeline.model.pcr_ca.settings.content:
         return None
     [row] = log.items.rows([item_id])
     if row == UNKNOWN or not described[row]:
         row = np.where(described, log.popularity, -1).argmax()
-    spaces = {"Before": stages.text, "After": stages.ranker.table.semantic[1:].numpy(force=True)}
+    spaces = {"Before": pipeline.text, "After": pipeline.pcr_ca.table.semantic[1:].numpy(force=True)}
     near = {name: _nearest(vectors, row, described) for name, vectors in spaces.items()}
     before, after = (set(rows[:_NEAREST].tolist()) for rows in near.values())
     colours = dict.fromkeys(before, COLOURS[1]) | dict.fromkeys(after, COLOURS[2]) | dict.fromkeys(before & after, BLUE)

@@ -12,6 +12,7 @@ from recsys_assets.content.codes import health
 from recsys_assets.evaluation import methods, personal, scores
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.evaluation.clicks import NEGATIVES
+from recsys_assets.evaluation.served import Served
 from recsys_assets.interests.quality import partition_scores
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.reports import arms, examples, interests, plots, text, verdict
@@ -40,15 +41,14 @@ def make_report(
     release: verdict.Release,
     comparison: arms.Comparison,
     history: Sequence[tuple[str, float]],
+    served: Sequence[Served],
     settings: Settings,
 ) -> Report:
     """`recommender` has the live models of the version that `evaluation` backtested."""
     import jinja2
 
-    details, stages, seed = evaluation.details, recommender.stages, settings.seed
-    if details is None:
-        raise ValueError("A report needs an evaluation that was given the baselines' tuning.")
-    graph, clusters = stages.uic.graph, stages.uic.clusters
+    details, model, seed = evaluation.details, recommender.bundle.model, settings.seed
+    graph, clusters = model.uic.graph, model.uic.clusters
     interest_map = interests.InterestMap(graph, clusters, recommender.log.popularity)
     samples = examples.sample_lists(recommender)
     drawn = {
@@ -81,8 +81,9 @@ def make_report(
         sizes=np.quantile(clusters.sizes, [0, 0.25, 0.5, 0.75, 1], method="lower").tolist(),
         partition=partition_scores(graph, clusters, settings.clusters),
         history=history,
-        ranker=stages.pcr_ca,
-        health=health(stages.ranker.network.autoencoder, recommender.snapshot.texts),
+        served=served,
+        ranker=model.pcr_ca,
+        health=health(recommender.pipeline.pcr_ca.network.autoencoder, recommender.snapshot.texts),
         asked_item=settings.report.item,
         around=examples.neighbourhood(recommender, settings.report.item, seed),
         samples=samples,

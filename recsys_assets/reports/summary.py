@@ -19,18 +19,18 @@ def quality(evaluation: Evaluation) -> str:
         [method, *(f"{found[name].mean:.3f} ± {found[name].margin:.3f}" for name in names)]
         for method, found in evaluation.lists.items()
     ]
-    stretch = (
+    window = (
         f"from {moment(evaluation.cut)} to {moment(evaluation.end)} UTC"
         if evaluation.timed
         else "in a random split, as the log has no times"
     )
     lines = [
         f"{evaluation.verdict}: {evaluation.gain.mean:+.3f} ± {evaluation.gain.margin:.3f} {MAIN}.",
-        f"Backtest on what {evaluation.users:,} users did {stretch}, with 95% intervals:",
+        f"Backtest on what {evaluation.users:,} users did {window}, with 95% intervals:",
         "",
         table(["method", *names], rows),
     ]
-    if evaluation.details and (clicks := evaluation.details.clicks).on_impressions and clicks.figures:
+    if (clicks := evaluation.details.clicks).on_impressions and clicks.figures:
         figures = ", ".join(f"{name} {figure:.3f}" for name, figure in clicks.figures.items())
         lines += ["", f"PCR-CA on the held-out impressions: {figures}."]
     return "\n".join(lines)

@@ -42,6 +42,11 @@ def findings(evaluation: Evaluation) -> list[str]:
         f"The top {SHORT_K} held {ours[short].mean:.1%} of what a user went on to choose, and the top {K} held "
         f'{ours[long].mean:.1%}. For "{best}" it was {theirs[short].mean:.1%} and {theirs[long].mean:.1%}.'
     )
+    if (spreads := evaluation.details.spreads).keys() >= {FINAL, best}:
+        found.append(
+            f"The top {SHORT_K}s covered {spreads[FINAL].coverage:.1%} of the catalogue. "
+            f'For "{best}" it was {spreads[best].coverage:.1%}.'
+        )
     if FEWEST_USERS <= evaluation.users < _FEW_USERS:
         found.append(f"Only {evaluation.users} users could be tested, so the intervals are wide.")
     return found

@@ -14,7 +14,6 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.health.problems import timestamp
 from recsys_assets.recommender.answers import Recommendations
 from recsys_assets.recommender.rules import Rules
-from recsys_assets.recommender.visits import Visit
 from recsys_assets.reports.arms import CHALLENGER, CHAMPION
 from recsys_assets.serving import schemas
 from recsys_assets.serving.batching import Batcher
@@ -55,7 +54,7 @@ def create_app(models: Following, access: Access) -> FastAPI:
         return user_id is not None and user_id in models.home.tombstones
 
     async def served(visitor: schemas.Visitor, k: int, rules: Rules, response: Response) -> Recommendations:
-        visit = Visit.of(visitor.user_id, visitor.history)
+        visit = visitor.request()
         if is_forgotten(visit.user_id):
             visit = replace(visit, user_id=None)
         given = models.assign(visit.user_id)
@@ -83,7 +82,7 @@ def create_app(models: Following, access: Access) -> FastAPI:
         user_id = "" if is_forgotten(asked.user_id) else asked.user_id  # no user has an empty id
         scores = await batcher.run(model.score_items, user_id, asked.item_ids)
         unknown = model.unknown(asked.item_ids)
-        return schemas.Scores(model.version, scores.tolist(), model.stages.pcr_ca.on_impressions, unknown)
+        return schemas.Scores(model.version, scores.tolist(), model.bundle.model.pcr_ca.on_impressions, unknown)
 
     @app.post("/similar")
     async def similar(asked: schemas.SimilarRequest) -> Recommendations:

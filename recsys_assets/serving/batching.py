@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from recsys_assets.recommender.answers import Recommendations
 from recsys_assets.recommender.api import Recommender
+from recsys_assets.recommender.request import Request
 from recsys_assets.recommender.rules import Rules
-from recsys_assets.recommender.visits import Visit
 
 T = TypeVar("T")
 _Alike = tuple[Recommender, int, Rules]
-_Batch = list[tuple[Visit, asyncio.Future[Recommendations]]]
+_Batch = list[tuple[Request, asyncio.Future[Recommendations]]]
 
 
 class Batcher:
@@ -26,9 +26,9 @@ class Batcher:
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(self._worker.submit(work, *arguments))
 
-    async def recommend(self, recommender: Recommender, visit: Visit, k: int, rules: Rules) -> Recommendations:
+    async def recommend(self, recommender: Recommender, request: Request, k: int, rules: Rules) -> Recommendations:
         answer: asyncio.Future[Recommendations] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault((recommender, k, rules), []).append((visit, answer))
+        self._waiting.setdefault((recommender, k, rules), []).append((request, answer))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await asyncio.shield(answer)  # a caller who leaves must not cancel a place in the batch
@@ -36,9 +36,9 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting:
             recommender, k, rules = oldest = next(iter(self._waiting))
-            visits, futures = zip(*self._waiting.pop(oldest), strict=True)
+            requests, futures = zip(*self._waiting.pop(oldest), strict=True)
             try:
-                answers = await self.run(recommender.recommend_many, visits, k, rules)
+                answers = await self.run(recommender.recommend_many, requests, k, rules)
             except Exception as error:
                 for future in futures:
                     future.set_exception(error)

@@ -6,7 +6,6 @@ from fastapi import APIRouter, FastAPI
 from fastapi.responses import FileResponse
 
 from recsys_assets.recommender import profiles
-from recsys_assets.recommender.visits import Visit
 from recsys_assets.reports.arms import CHAMPION
 from recsys_assets.serving import schemas
 from recsys_assets.serving.batching import Batcher
@@ -22,7 +21,7 @@ def add_explorer(app: FastAPI, models: Following, batcher: Batcher) -> None:
 
     @routes.post("/visit")
     async def visit(asked: schemas.RecommendRequest) -> schemas.ExploredVisit:
-        model, visitor = models.arms[CHAMPION], Visit.of(asked.user_id, asked.history)
+        model, visitor = models.arms[CHAMPION], asked.request()
         answer = await batcher.recommend(model, visitor, asked.k, asked.rules)
         return schemas.ExploredVisit(await batcher.run(profiles.visit_profile, model, visitor), answer)
 
@@ -35,7 +34,7 @@ def add_explorer(app: FastAPI, models: Following, batcher: Batcher) -> None:
     @routes.post("/find")
     def find(asked: schemas.FindRequest) -> schemas.Found:
         model = models.arms[CHAMPION]
-        names, members = model.shelf.categories
+        names, members = model.selector.categories
         categories = sorted(names.names((-members.lengths).argsort()[:_CATEGORIES_OFFERED]))
         return schemas.Found(profiles.find_users(model, asked.text), profiles.find_items(model, asked.text), categories)
 

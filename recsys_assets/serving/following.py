@@ -173,6 +173,6 @@ class Following:
         recommender.similar(item_id)
         items = recommender.recommend(user_id, 1, repeats=True).items
         scores = [*(item.score for item in items), *recommender.score_items(user_id, [item_id])]
-        if not np.isfinite(scores).all() or (not items and recommender.shelf.eligible.any()):
+        if not np.isfinite(scores).all() or (not items and recommender.eligible.any()):
             raise RecsysError(f"Version {version} gives no usable scores. Go back with `recsys rollback`.")
         return recommender

@@ -1,12 +1,14 @@
 """The bodies of requests and replies, with their limits. OpenAPI is made from these."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import Field
 
 from recsys_assets.recommender.answers import Recommendations
 from recsys_assets.recommender.profiles import ItemProfile, Titled, VisitProfile
+from recsys_assets.recommender.request import ListKind, Request
 from recsys_assets.recommender.rules import Rules, Text
 from recsys_assets.settings.section import Section
 
@@ -21,6 +23,13 @@ class Visitor(Section):
     user_id: Id | None = None
     history: Ids | None = None
     """Item ids, oldest first: an anonymous visitor's, or what the user chose since the last load."""
+    timestamp: datetime | None = None
+    """When the list is for: ISO 8601 or Unix seconds. By default, now."""
+    context: Annotated[dict[Text, bool | int | float | Text | None], Field(max_length=100)] | None = None
+    """Request features, named as the log's columns are, such as the device."""
+
+    def request(self) -> Request:
+        return Request.of(self.user_id, self.history, timestamp=self.timestamp, context=self.context)
 
 
 class Listing(Section):
@@ -30,6 +39,11 @@ class Listing(Section):
 
 class RecommendRequest(Visitor, Listing):
     """Give `user_id`, `history` or both."""
+
+    list: ListKind = "for_you"
+
+    def request(self) -> Request:
+        return Request.of(self.user_id, self.history, timestamp=self.timestamp, context=self.context, kind=self.list)
 
 
 class RerankRequest(Visitor):

@@ -8,12 +8,14 @@ from recsys_assets.settings.section import Schedule, Section
 
 
 class SplitSettings(Section):
-    """The backtest's two held-out stretches: validation, then test."""
+    """The backtest's held-out windows: a few for validation, and then one for the test."""
 
-    users: int = Field(1000, ge=1)
-    """A stretch is long enough once this many returning users engage in it."""
+    users: int = Field(2500, ge=1)
+    """A window is long enough once this many returning users engage with something new in it."""
+    windows: int = Field(3, ge=1, le=8)
+    """Validation windows, on which the final ranker learns. A small log gets fewer."""
     share: float = Field(0.05, gt=0, le=0.25)
-    """A stretch stops growing at about this share of the engagements, unless it has very few users."""
+    """A window stops growing at about this fraction of the engagements, unless it has very few users."""
     most_users: int = Field(4000, ge=10)
     """With more users than this, a sample is asked."""
 
@@ -38,7 +40,7 @@ class GraphSettings(Section):
 
 
 class RetrievalSettings(Schedule):
-    """UIC's two towers, their search and the blend."""
+    """UIC's two towers, their search, and the other candidate sources."""
 
     epochs: int = Field(20, ge=1)
     patience: int = Field(2, ge=1)
@@ -47,9 +49,11 @@ class RetrievalSettings(Schedule):
     learning_rate: float = Field(0.005, gt=0)
     weight_decay: float = Field(0.1, ge=0)
     averaging: float = Field(0.5, ge=0)
-    towers: Literal["history", "ids"] = "history"
+    towers: str = "history"
     """`history` towers read recent items, text and features, and learn by softmax. `ids` are the paper's: an ID vector
-    on each side, binary cross-entropy, and interests drawn by weight for the search."""
+    on each side, binary cross-entropy, and interests drawn by weight for the search. A plugin may add others."""
+    select_by: Literal["ndcg", "recall"] = "ndcg"
+    """The validation figure, at 50, that picks the best epoch."""
     fusion: Literal["concatenation", "attention", "none"] = "concatenation"
     """How `ids` towers use the interests: joined to the user's vector, as a weight on each cluster, or not at all."""
     width: int = Field(64, ge=4)
@@ -72,11 +76,13 @@ class RetrievalSettings(Schedule):
     search_at_least: int = Field(4096, ge=1)
     """Search at least this many items, since fewer save no time."""
     blend: bool = True
-    """Add the graph's and recent popularity's candidates, and order them all by a blend fitted on validation."""
+    """Add the other sources' candidates to the towers'."""
+    without: tuple[str, ...] = ()
+    """Candidate sources to leave out, by name. Their scores then don't reach the final ranker either."""
 
 
 class RankingSettings(Schedule):
-    """PCR-CA and how it joins retrieval."""
+    """PCR-CA and the final ranker."""
 
     epochs: int = Field(8, ge=1)
     patience: int = Field(2, ge=1)
@@ -85,7 +91,8 @@ class RankingSettings(Schedule):
     weight_decay: float = Field(0.02, ge=0)
     averaging: float = Field(0.2, ge=0)
     label: str = "any"
-    """The event type that makes an impression a positive, such as `click` or `install`; `any` is every engagement."""
+    """The event type that lists aim at, and that makes an impression a positive, such as `click` or `purchase`;
+    `any` is every engagement."""
     history: int = Field(50, ge=1, le=300)
     """How many recent items attention reads."""
     id_width: int = Field(16, ge=1)
@@ -126,4 +133,10 @@ class RankingSettings(Schedule):
     sampled_rows: int = Field(400_000, ge=1)
     """The most rows in an epoch on a log without impressions."""
     candidates: int = Field(100, ge=1)
-    """How many of retrieval's best items are ranked."""
+    """How many of the towers' best items are ranked."""
+    final: Literal["trees", "pcr_ca"] = "trees"
+    """What orders a list: boosted trees over every source's score, PCR-CA's and the features, or PCR-CA alone."""
+    trees: int = Field(200, ge=1)
+    """The final ranker's number of trees."""
+    without: tuple[str, ...] = ()
+    """Features to keep from the final ranker, by the name of their function, such as `pcr_ca`."""

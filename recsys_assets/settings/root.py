@@ -25,6 +25,7 @@ PAPER: dict[str, dict[str, Any]] = {
     "retrieval": {
         "towers": "ids",
         "blend": False,
+        "select_by": "recall",
         "negatives": 4,
         "batch_size": 4096,
         "learning_rate": 0.005,
@@ -38,6 +39,7 @@ PAPER: dict[str, dict[str, Any]] = {
         "search_at_least": 1,
     },
     "ranking": {
+        "final": "pcr_ca",
         "batch_size": 2048,
         "attention_width": 32,
         "attention_inputs": 0,
@@ -63,6 +65,8 @@ class Settings(Section):
     """`paper` is both papers' methods as written. What you set yourself wins over a preset."""
     simulated: bool = False
     """Fill the home with the simulated app store. Such a home takes no real events."""
+    plugins: tuple[str, ...] = ()
+    """Python modules to import, which register candidate sources, features or towers of your own."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The same input, settings and seed give the same lists on the same machine."""
     list_length: int = Field(50, ge=1)

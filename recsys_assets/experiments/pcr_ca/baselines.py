@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from recsys_assets.content.autoencoder import AutoEncoder
-from recsys_assets.ranking.attention import Attention, Vectors
-from recsys_assets.ranking.network import PcrCa, Prediction
+from recsys_assets.ranking.pcr_ca.attention import Attention, Vectors
+from recsys_assets.ranking.pcr_ca.network import PcrCa, Prediction
 from recsys_assets.settings.models import RankingSettings
 
 _RESIDUAL_HEADS, _RESIDUAL_WIDTH = 2, 48  # together as wide as PCR-CA's first layer

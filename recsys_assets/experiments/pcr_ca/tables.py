@@ -8,7 +8,7 @@ from recsys_assets.evaluation.clicks import BUCKETS
 from recsys_assets.experiments.pcr_ca.baselines import Mim, Mmdin, SaviorRec
 from recsys_assets.experiments.pcr_ca.trial import AUC, NDCG, PER_REQUEST, READS, TAIL_SHARE, bucket_figure, trial
 from recsys_assets.experiments.study import Column, Experiment, Row
-from recsys_assets.ranking.network import PcrCa
+from recsys_assets.ranking.pcr_ca.network import PcrCa
 
 # Base reads no text, so no row may get it through its features.
 _METHOD = {

@@ -1,4 +1,4 @@
-"""Training one ranker on the backtest, and measuring it on the test stretch."""
+"""Training one ranker on the backtest, and measuring it on the test window."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,14 @@ import numpy as np
 from recsys_assets.content.autoencoder import AutoEncoder
 from recsys_assets.content.codebook import Codebook, pretrain
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.dataset.splits import Cases, cases_after
+from recsys_assets.dataset.splits import EvaluationSet, evaluation_set
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.evaluation.clicks import BUCKETS, held_out_clicks, popularity_ranks
 from recsys_assets.experiments.study import Figures, Study
-from recsys_assets.ranking.fit import fit_pcr_ca
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.ranking.network import PcrCa
-from recsys_assets.recommender.stages import Stages
-from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.ranking.pcr_ca.fit import fit_pcr_ca
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.ranking.pcr_ca.network import PcrCa
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.training.weights import restore
 
 READS = ("codebook", "ranking", "split")
@@ -36,10 +35,10 @@ class _Variant(PcrCaModel):
 
 
 def fit(study: Study, codebook: Codebook, seed: int, kind: type[PcrCa] = PcrCa) -> PcrCaModel:
-    """Reads nothing of the test stretch."""
+    """Reads nothing of the test window."""
     backtest = study.backtest
     text = study.kept("text of the backtest", lambda: study.texts.on(backtest.log.items))
-    search = study.kept("proposals", lambda: Retriever(study.uic, backtest.training, text).search)
+    search = study.kept("proposals", lambda: study.uic.search(backtest.training, text))
     model = fit_pcr_ca(backtest, codebook, text, search.propose, study.settings.ranking, seed, kind=kind)
     return _Variant(**vars(model), kind=kind)
 
@@ -51,12 +50,15 @@ def trial(study: Study, seed: int, *, kind: type[PcrCa], lists: bool) -> Figures
     )
     past = study.kept("log at the cut", lambda: log.before(cut))
     text = study.kept("text of the whole log", lambda: study.texts.on(log.items))
-    cases = study.kept(("ranker's cases", settings.split), lambda: cases_after(log, cut, settings.split, _SAMPLE_SEED))
-    stages = Stages(study.uic, fit(study, codebook, seed, kind), past, text)
-    clicks = held_out_clicks(stages, log, cases, _SAMPLE_SEED)
+    held_out = study.kept(
+        ("ranker's evaluation set", settings.split), lambda: evaluation_set(log, cut, settings.split, _SAMPLE_SEED)
+    )
+    model = fit(study, codebook, seed, kind)
+    ranker = Ranker(model, model.network(), past, text)
+    clicks = held_out_clicks(ranker, log, held_out, _SAMPLE_SEED)
     figures = {AUC: clicks.figures.get("auc", np.nan), PER_REQUEST: clicks.figures.get("auc_per_request", np.nan)}
     figures |= {bucket_figure(number): bucket.auc for number, bucket in enumerate(clicks.buckets)}
-    return figures | (_top_lists(study, stages, cases) if lists else {})
+    return figures | (_top_lists(study, ranker, held_out) if lists else {})
 
 
 def bucket_figure(number: int) -> str:
@@ -64,14 +66,19 @@ def bucket_figure(number: int) -> str:
     return f"{low + 1} to {high}" if np.isfinite(high) else f"Over {low}"
 
 
-def _top_lists(study: Study, stages: Stages, cases: Cases) -> Figures:
+def _top_lists(study: Study, ranker: Ranker, held_out: EvaluationSet) -> Figures:
     """The ranker's own order of the stored retriever's candidates."""
-    cases = cases.take(np.random.default_rng(_SAMPLE_SEED).permutation(len(cases))[:_MOST_LISTS])
+    held_out = held_out.take(np.random.default_rng(_SAMPLE_SEED).permutation(len(held_out))[:_MOST_LISTS])
     count = study.settings.ranking.candidates
-    offered = study.kept(
-        ("candidates", study.settings.split, count), lambda: stages.lists(cases.queries, count, "retrieval").items
-    )
-    top = Lists.best(offered, stages.logits(cases.queries, offered), TOP).items
-    in_tail = popularity_ranks(stages.log) >= BUCKETS[-2]
+
+    def retrieve() -> np.ndarray:
+        search = study.uic.search(ranker.log, ranker.text)
+        return Lists.in_batches(
+            held_out.requests, count, lambda part: search.retrieve(part, count, part.excluded), "retrieving"
+        ).items
+
+    offered = study.kept(("candidates", study.settings.split, count), retrieve)
+    top = Lists.best(offered, ranker.of_requests(held_out.requests, offered), TOP).items
+    in_tail = popularity_ranks(ranker.log) >= BUCKETS[-2]
     share = in_tail[top[top != UNKNOWN]].mean() if in_tail.any() else np.nan
-    return {TAIL_SHARE: float(share), NDCG: float(cases.quality(top)[1].mean())}
+    return {TAIL_SHARE: float(share), NDCG: float(held_out.quality(top)[1].mean())}

@@ -8,8 +8,9 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from recsys_assets.dataset.log import Log
-from recsys_assets.retrieval.id_towers import IdTowers
-from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.uic.id_towers import IdTowers
+from recsys_assets.retrieval.uic.protocol import Sizes
+from recsys_assets.retrieval.uic.space import Space
 from recsys_assets.settings.models import RetrievalSettings
 
 HISTORY = 20
@@ -20,8 +21,8 @@ class Backbone(IdTowers):
     """As it stands it is UIC. A baseline puts something else in the interests' place, or nothing."""
 
     def __init__(self, log: Log, space: Space, settings: RetrievalSettings) -> None:
-        super().__init__(len(log.users), len(space), space.interests.shape[1], settings)
-        self.recent = log.queries(np.arange(len(log.users))).recent(HISTORY)[0]  # [users, HISTORY], newest first
+        super().__init__(Sizes(len(log.users), len(space), space.interests.shape[1], 0), settings)
+        self.recent = log.requests(np.arange(len(log.users))).recent(HISTORY)[0]  # [users, HISTORY], newest first
         for tower in (self.user_tower, self.item_tower):
             _start_linear(tower)
 

@@ -8,12 +8,13 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.experiments.uic.backbone import HISTORY, Backbone
 from recsys_assets.interests.graph import build_graph
 from recsys_assets.interests.rows import normalised
-from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.uic.space import Space
 from recsys_assets.settings.models import GraphSettings, RetrievalSettings
 from recsys_assets.training.layers import id_vectors, long
 
@@ -29,7 +30,7 @@ class Vanilla(Backbone):
 
     centres: np.ndarray
 
-    def priorities(self, space: Space, queries: Queries, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    def priorities(self, space: Space, requests: Requests, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return users @ self.centres.T
 
 

@@ -8,18 +8,19 @@ import torch
 from sklearn.cluster import AgglomerativeClustering, Birch, KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.experiments.uic.backbone import Backbone
 from recsys_assets.experiments.uic.split import K
 from recsys_assets.interests.rows import membership, normalised
-from recsys_assets.retrieval.index import best_unseen
-from recsys_assets.retrieval.search import TowerSearch
-from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.uic.index import best_unseen
+from recsys_assets.retrieval.uic.search import TowerSearch
+from recsys_assets.retrieval.uic.space import Space
 from recsys_assets.training.layers import long
 
-Search = Callable[[Queries, Sequences], np.ndarray]
-"""From queries, and the items to leave out, to [queries, K] items."""
+Search = Callable[[Requests, Sequences], np.ndarray]
+"""From requests, and the items to leave out, to [requests, K] items."""
 
 _USERS_AT_ONCE = 256
 _SCORES_AT_ONCE = 1 << 18
@@ -27,10 +28,10 @@ _MOST_CLUSTERED = 10_000  # agglomerative clustering holds the distance of every
 _BIRCH_RADIUS = 0.1  # of the vectors' spread
 
 
-def lists_of(search: Search, queries: Queries, seen: Sequences) -> np.ndarray:
-    items = np.empty((len(queries), K), np.int32)
-    for rows in queries.batches(_USERS_AT_ONCE):
-        items[rows] = search(queries.take(rows), seen.take(rows))
+def lists_of(search: Search, requests: Requests, seen: Sequences) -> np.ndarray:
+    items = np.empty((len(requests), K), np.int32)
+    for rows in requests.batches(_USERS_AT_ONCE):
+        items[rows] = search(requests.take(rows), seen.take(rows))
     return items
 
 
@@ -42,11 +43,11 @@ class FullSearch:
         self.barred = long(np.flatnonzero(~log.eligible(log.end)))
 
     @torch.no_grad()
-    def __call__(self, queries: Queries, seen: Sequences) -> np.ndarray:
-        users = self.towers.query_vectors(self.space, queries, self.vectors, False)[:, 0]
+    def __call__(self, requests: Requests, seen: Sequences) -> np.ndarray:
+        users = self.towers.query_vectors(self.space, requests, self.vectors)[:, 0]
         parts = users.split(math.ceil(_SCORES_AT_ONCE / len(self.space)))
         scores = torch.cat([self.towers.all_scores(part, self.vectors) for part in parts])
-        if (attention := self.towers.attention(self.space, queries)) is not None:
+        if (attention := self.towers.attention(self.space, requests)) is not None:
             scores *= attention[:, long(self.space.clusters)]
         scores[:, self.barred] = -torch.inf
         return best_unseen(scores, seen, K)
@@ -63,12 +64,12 @@ class ClusterSearch(TowerSearch):
         self.index.sizes = np.full(len(self.sizes), len(space))
         self.budget = self.searched * len(space)
 
-    def __call__(self, queries: Queries, seen: Sequences) -> np.ndarray:
-        return self.retrieve(queries, K, seen).items
+    def __call__(self, requests: Requests, seen: Sequences) -> np.ndarray:
+        return self.retrieve(requests, K, seen).items
 
-    def chosen(self, queries: Queries) -> np.ndarray:
-        """[queries, searched] clusters."""
-        priorities = self.towers.priorities(self.space, queries, self.user_vectors(queries)[:, 0], self.sizes)
+    def chosen(self, requests: Requests) -> np.ndarray:
+        """[requests, searched] clusters."""
+        priorities = self.towers.priorities(self.space, requests, self.user_vectors(requests)[:, 0], self.sizes)
         return np.argsort(-priorities, axis=1)[:, : self.searched]
 
 

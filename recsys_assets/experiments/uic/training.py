@@ -9,8 +9,8 @@ from recsys_assets.dataset.sequences import ranges
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.experiments.uic.backbone import Backbone
 from recsys_assets.experiments.uic.search import FullSearch, lists_of
-from recsys_assets.retrieval.id_towers import Pairs
-from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.uic.id_towers import Pairs
+from recsys_assets.retrieval.uic.space import Space
 from recsys_assets.training.loop import Curve, shuffled_batches, train
 
 _FEWEST_STEPS = 20
@@ -31,12 +31,12 @@ class WholeUsers(Pairs):
 
 def fit_towers(towers: Backbone, space: Space, dataset: Dataset, rng: np.random.Generator) -> Curve:
     """Train until Recall@50 on the validation tenth stops rising."""
-    log, cases = dataset.training, dataset.validation
-    cases = cases.take(np.arange(min(len(cases), _USERS_FOR_STOPPING)))
+    log, held_out = dataset.training, dataset.validation
+    held_out = held_out.take(np.arange(min(len(held_out), _USERS_FOR_STOPPING)))
     rows = WholeUsers(towers, space, log, None, 0, rng)
 
     def recall() -> float:
         search = FullSearch(towers, space, log)
-        return float(cases.quality(lists_of(search, cases.queries, cases.queries.histories))[0].mean())
+        return float(held_out.quality(lists_of(search, held_out.requests, held_out.requests.histories))[0].mean())
 
     return train(towers, towers.settings, name="retrieval", batches=rows.batches, losses=rows.losses, validate=recall)

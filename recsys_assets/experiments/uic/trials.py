@@ -22,9 +22,8 @@ from recsys_assets.experiments.uic.training import fit_towers
 from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
-from recsys_assets.retrieval.fit import fit_uic
-from recsys_assets.retrieval.retriever import Retriever
-from recsys_assets.retrieval.space import Space
+from recsys_assets.retrieval.uic.fit import fit_uic
+from recsys_assets.retrieval.uic.space import Space
 from recsys_assets.settings.models import RetrievalSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.storage import Weights
@@ -43,7 +42,7 @@ class _Fitted:
 
 def most_popular(study: Study, seed: int) -> Figures:
     log = _split(study).training
-    return _measure(study, lambda queries, seen: popular(log, replace(queries, histories=seen), K))
+    return _measure(study, lambda requests, seen: popular(log, replace(requests, struck=seen.plain_values), K))
 
 
 def exhaustive(study: Study, seed: int, model: str) -> Figures:
@@ -91,8 +90,8 @@ def default_retriever(study: Study, seed: int) -> Figures:
     started = time.perf_counter()
     model = fit_uic(split.dataset, *parts, text, settings.retrieval, seed)
     training = {"Epochs": len(model.curve), "Training (s)": time.perf_counter() - started}
-    retriever = Retriever(model, split.training, text)
-    return training | _measure(study, lambda queries, seen: retriever.retrieve(queries, K, seen).items)
+    search = model.search(split.training, text)
+    return training | _measure(study, lambda requests, seen: search.retrieve(requests, K, seen).items)
 
 
 def _split(study: Study) -> Split:
@@ -154,8 +153,8 @@ def _trained(
 
 def _within_clusters(study: Study, towers: Backbone, space: Space) -> Figures:
     split = _split(study)
-    search, queries = ClusterSearch(towers, space, split.training), split.test.queries
-    chosen = search.chosen(queries.take(np.random.default_rng(0).permutation(len(queries))[:_SAMPLED_USERS]))
+    search, requests = ClusterSearch(towers, space, split.training), split.test.requests
+    chosen = search.chosen(requests.take(np.random.default_rng(0).permutation(len(requests))[:_SAMPLED_USERS]))
     return _measure(study, search) | {
         "Clusters": len(search.sizes),
         "Clusters searched": search.searched,
@@ -165,16 +164,16 @@ def _within_clusters(study: Study, towers: Backbone, space: Space) -> Figures:
 
 def _measure(study: Study, search: Search) -> Figures:
     split = _split(study)
-    cases, seen = split.test, split.earlier.take(split.test.queries.users)
+    held_out, seen = split.test, split.earlier.take(split.test.requests.users)
     first = np.arange(1)
-    search(cases.queries.take(first), seen.take(first))  # the first call loads compiled code, which isn't inference
+    search(held_out.requests.take(first), seen.take(first))  # the first call loads compiled code, which isn't inference
     started = time.perf_counter()
-    items = lists_of(search, cases.queries, seen)
+    items = lists_of(search, held_out.requests, seen)
     seconds = time.perf_counter() - started
-    recall, ndcg = cases.quality(items)
-    groups = np.array_split(np.argsort(cases.queries.histories.lengths, kind="stable"), _GROUPS)
+    recall, ndcg = held_out.quality(items)
+    groups = np.array_split(np.argsort(held_out.requests.histories.lengths, kind="stable"), _GROUPS)
     return {
-        "Precision@50": float(cases.truth.contains(items).mean()),
+        "Precision@50": float(held_out.targets.contains(items).mean()),
         "Recall@50": float(recall.mean()),
         "NDCG@50": float(ndcg.mean()),
         "Inference (s)": seconds,

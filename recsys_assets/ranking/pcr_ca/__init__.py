@@ -1,0 +1,1 @@
+"""PCR-CA: ID and semantic vectors under dual attention, trained jointly with the codebook."""
