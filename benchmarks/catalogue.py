@@ -18,6 +18,7 @@ from peaks import COLUMNS, Steps, measured
 from simulated import TEXT_WIDTH, noisy_texts, numbered, settings_with
 
 from recsys_assets.content.basis import TextBasis
+from recsys_assets.dataset.events import Events
 from recsys_assets.dataset.log import DAY, NO_TIME, Catalogue, Impressions, Log
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
@@ -25,10 +26,11 @@ from recsys_assets.interests.clusters import cluster_items
 from recsys_assets.interests.graph import build_graph
 from recsys_assets.interests.pagerank import find_interests
 from recsys_assets.reports.text import table
-from recsys_assets.retrieval.index import ClusterIndex
-from recsys_assets.retrieval.next_items import NextItems
-from recsys_assets.retrieval.space import Space
-from recsys_assets.retrieval.towers import HistoryTowers
+from recsys_assets.retrieval.uic.index import ClusterIndex
+from recsys_assets.retrieval.uic.next_items import NextItems
+from recsys_assets.retrieval.uic.protocol import Sizes
+from recsys_assets.retrieval.uic.space import Space
+from recsys_assets.retrieval.uic.towers import HistoryTowers
 from recsys_assets.settings.root import Settings
 from recsys_assets.training import layers
 from recsys_assets.training.loop import train
@@ -93,7 +95,7 @@ def build(count: int, engagements: int, settings: Settings) -> Steps:
     with steps.timing("the towers' inputs"):
         log = as_log(items, histories)
         space = Space.of(log, text, TextBasis.of(text), clusters, interests, np.zeros(0, np.int32))
-        towers = HistoryTowers(count, len(clusters), space.text.shape[1], settings.retrieval)
+        towers = HistoryTowers(Sizes(len(histories), count, len(clusters), space.text.shape[1]), settings.retrieval)
         source = NextItems(towers, space, log, None, 0, rng)
         batches = list(source.batches())
     for how, limit, taken in (("by rows", 0, TRAINED), ("over the whole table", np.inf, TRAINED // 8)):
@@ -106,10 +108,20 @@ def build(count: int, engagements: int, settings: Settings) -> Steps:
 def as_log(items: Vocabulary, histories: Sequences) -> Log:
     count, users, blank = len(items), len(histories), pa.nulls(len(items))
     catalogue = Catalogue(
-        items, blank, blank, np.full(count, NO_TIME), np.ones(count, bool), np.zeros((count, 0), np.int16)
+        items,
+        blank,
+        blank,
+        np.full(count, NO_TIME),
+        np.ones(count, bool),
+        np.ones(count, bool),
+        np.zeros(count, np.int64),
+        np.zeros((count, 0), np.int16),
     )
     nothing_shown = Impressions.of_pieces([], users, 0)
-    return Log(catalogue, numbered(users), np.zeros((users, 0), np.int16), histories, nothing_shown, 28 * DAY, True)
+    events, anonymous = Events.plain(histories), Events.plain(Sequences.empty(1))
+    return Log(
+        catalogue, numbered(users), np.zeros((users, 0), np.int16), events, anonymous, nothing_shown, 28 * DAY, True
+    )
 
 
 def step_seconds(source: NextItems, batches: list[np.ndarray]) -> float:

@@ -20,19 +20,21 @@ from torch.nn import functional
 from recsys_assets import metrics
 from recsys_assets.content.autoencoder import AutoEncoder
 from recsys_assets.content.basis import TextBasis
+from recsys_assets.dataset.events import Events
 from recsys_assets.dataset.log import DAY, NO_TIME, Catalogue, Impressions, Log
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.splits import whole
 from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.ranking.examples import Examples, Shown, in_batches
-from recsys_assets.ranking.features import Reference
-from recsys_assets.ranking.losses import JointLosses
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.ranking.network import PcrCa
-from recsys_assets.ranking.ranker import Ranker
-from recsys_assets.retrieval.next_items import NextItems
-from recsys_assets.retrieval.space import Space
-from recsys_assets.retrieval.towers import HistoryTowers
+from recsys_assets.ranking.features.rows import Reference
+from recsys_assets.ranking.pcr_ca.examples import Examples, Shown, in_batches
+from recsys_assets.ranking.pcr_ca.losses import JointLosses
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.ranking.pcr_ca.network import PcrCa
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
+from recsys_assets.retrieval.uic.next_items import NextItems
+from recsys_assets.retrieval.uic.protocol import Sizes
+from recsys_assets.retrieval.uic.space import Space
+from recsys_assets.retrieval.uic.towers import HistoryTowers
 from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.models import RankingSettings, RetrievalSettings
 from recsys_assets.settings.section import Schedule
@@ -56,10 +58,18 @@ def planted(impressions: int) -> tuple[Log, np.ndarray]:
     item_ids, user_ids = (Vocabulary.of(map(str, range(count))) for count in (ITEMS, users))
     topics, blank = np.arange(ITEMS) % TOPICS, pa.nulls(ITEMS)
     catalogue = Catalogue(
-        item_ids, blank, blank, np.full(ITEMS, NO_TIME), np.ones(ITEMS, bool), (1 + topics[:, None]).astype(np.int16)
+        item_ids,
+        blank,
+        blank,
+        np.full(ITEMS, NO_TIME),
+        np.ones(ITEMS, bool),
+        np.ones(ITEMS, bool),
+        np.zeros(ITEMS, np.int64),
+        (1 + topics[:, None]).astype(np.int16),
     )
     rows = Impressions(shown, clicked, np.zeros(len(times), np.uint32), np.zeros((len(times), 0), np.int16))
-    log = Log(catalogue, user_ids, np.zeros((users, 0), np.int16), shown.where(clicked), rows, times[-1] + DAY, True)
+    events, anonymous = Events.plain(shown.where(clicked)), Events.plain(Sequences.empty(1))
+    log = Log(catalogue, user_ids, np.zeros((users, 0), np.int16), events, anonymous, rows, times[-1] + DAY, True)
     text = rng.standard_normal((TOPICS, TEXT_WIDTH), np.float32)[topics]
     text += rng.standard_normal(text.shape, np.float32)
     return log, text / np.linalg.norm(text, axis=1, keepdims=True)
@@ -97,7 +107,7 @@ class SasRec(nn.Module):
         super().__init__()
         self.ids, self.places = nn.Embedding(ITEMS + 1, 64, padding_idx=0), nn.Parameter(torch.zeros(100, 64))
         self.blocks = nn.TransformerEncoder(nn.TransformerEncoderLayer(64, 2, 256, batch_first=True), 2)
-        self.negatives, self.rows = negatives, long(log.queries(np.arange(len(log.users))).recent(101)[0][:, ::-1] + 1)
+        self.negatives, self.rows = negatives, long(log.requests(np.arange(len(log.users))).recent(101)[0][:, ::-1] + 1)
 
     def forward(self, users: np.ndarray) -> dict[str, Tensor]:
         given, wanted = self.rows[long(users), :-1], self.rows[long(users), 1:]
@@ -139,7 +149,7 @@ def retrievers(log: Log, text: np.ndarray, settings: RetrievalSettings, device: 
         rows, projected, log.catalogue.tokens, rows % TOPICS, interests, log.popularity, log.user_tokens, rows
     )
     with computing_on(device):
-        towers = HistoryTowers(ITEMS, TOPICS, projected.shape[1], settings)
+        towers = HistoryTowers(Sizes(len(log.users), ITEMS, TOPICS, projected.shape[1]), settings)
         source = NextItems(towers, space, log, None, 0, rng)
         ours = epoch_seconds(towers, settings, source.batches, source.losses)
         peer = SasRec(log, settings.negatives)

@@ -21,13 +21,13 @@ from torch_rechub.models.ranking import DIN
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import Dataset, whole
-from recsys_assets.ranking.examples import Describe, Examples, Shown, in_batches
-from recsys_assets.ranking.features import Reference
-from recsys_assets.ranking.groups import Groups
-from recsys_assets.ranking.losses import JointLosses
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.ranking.network import PcrCa
-from recsys_assets.ranking.ranker import Ranker
+from recsys_assets.ranking.features.groups import Groups
+from recsys_assets.ranking.features.rows import Reference
+from recsys_assets.ranking.pcr_ca.examples import Describe, Examples, Shown, in_batches
+from recsys_assets.ranking.pcr_ca.losses import JointLosses
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.ranking.pcr_ca.network import PcrCa
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.settings.simulation import SimulationSettings
@@ -66,7 +66,7 @@ def candidate_groups(log: Log, size: int) -> Iterator[Groups]:
     rng, users = seeded(0), np.flatnonzero(log.histories.lengths >= HISTORY)
     for _ in range(USERS // size):
         items = rng.integers(len(log.items), size=(size, CANDIDATES), dtype=np.int32)
-        yield Groups.of_queries(log, log.queries(rng.choice(users, size)), items)
+        yield Groups.of_requests(log, log.requests(rng.choice(users, size)), items)
 
 
 def report(name: str, dataset: Dataset, started: float, score: Callable) -> None:
@@ -87,8 +87,8 @@ def time_din(warehouse: Path, settings: RankingSettings) -> None:
 
     def losses(examples: Examples) -> dict[str, torch.Tensor]:
         labels = torch.from_numpy(examples.labels[examples.real]).float()
-        chances = network(flat(examples.groups, examples.real))
-        return {"click": torch.nn.functional.binary_cross_entropy(chances, labels)}
+        probabilities = network(flat(examples.groups, examples.real))
+        return {"click": torch.nn.functional.binary_cross_entropy(probabilities, labels)}
 
     train(network, settings, name="ranking", batches=epoch(dataset, lambda _: None, settings), losses=losses)
     name = f"DIN, IDs only, batches of {settings.batch_size}"

@@ -22,14 +22,15 @@ from simulated import simulated_log
 
 from recsys_assets import Recommender
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.dataset.log import Log, Queries
+from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.splits import whole
 from recsys_assets.interests.clusters import cluster_items
 from recsys_assets.interests.graph import build_graph
 from recsys_assets.interests.pagerank import find_interests
-from recsys_assets.retrieval.fit import fit_uic
-from recsys_assets.retrieval.model import UicModel
-from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.retrieval.uic.fit import fit_uic
+from recsys_assets.retrieval.uic.model import UicModel
+from recsys_assets.retrieval.uic.search import TowerSearch
 from recsys_assets.settings.root import Settings
 from recsys_assets.settings.simulation import SimulationSettings
 
@@ -44,13 +45,13 @@ def trained(log: Log, text: np.ndarray, settings: Settings) -> UicModel:
     return fit_uic(whole(log), graph, clusters, interests, text, settings.retrieval, 0)
 
 
-def lists_of(retriever: Retriever, queries: Queries) -> np.ndarray:
-    return Lists.in_batches(queries, K, lambda part: retriever.retrieve(part, K), "lists").items
+def lists_of(retriever: TowerSearch, requests: Requests) -> np.ndarray:
+    return Lists.in_batches(requests, K, lambda part: retriever.retrieve(part, K, part.excluded), "lists").items
 
 
-def recall(split: Split, retriever: Retriever) -> float:
+def recall(split: Split, retriever: TowerSearch) -> float:
     log = retriever.log
-    items = lists_of(retriever, log.queries(np.arange(len(log.users))))
+    items = lists_of(retriever, log.requests(np.arange(len(log.users))))
     rows, ranks = np.indices(items.shape).reshape(2, -1)
     lists = {"user_id": log.users.ids.take(rows), "item_id": log.items.ids.take(items.ravel()), "rank": ranks}
     return split.score(pa.table(lists))["all"][0]
@@ -68,13 +69,13 @@ def learning(split: Split, recommender: Recommender) -> None:
         started = time.perf_counter()
         model = trained(log, text, Settings(retrieval={"epochs": 1, "rows_per_event": epochs * rows_per_event}))
         seconds = time.perf_counter() - started
-        print(f"{epochs} epochs: {seconds:.1f} s, Recall@{K} {recall(split, Retriever(model, log, text)):.4f}")
+        print(f"{epochs} epochs: {seconds:.1f} s, Recall@{K} {recall(split, model.search(log, text)):.4f}")
 
 
 def shares(split: Split, recommender: Recommender) -> None:
-    towers = replace(recommender.bundle.uic, blend={})
+    towers = recommender.bundle.model.uic
     found = {
-        share: recall(split, Retriever(searching(towers, share), recommender.log, recommender.snapshot.text))
+        share: recall(split, searching(towers, share).search(recommender.log, recommender.snapshot.text))
         for share in (1.0, 0.1, 0.05)
     }
     for share, value in found.items():
@@ -96,10 +97,10 @@ def search(items: int) -> None:
     log, texts = simulated_log(SimulationSettings(apps=items, users=100_000, impressions=8_000_000))
     text = texts.on(log.items)
     model = trained(log, text, Settings(retrieval={"epochs": 2, "batch_size": max(512, items // 500)}))
-    queries = log.queries(np.flatnonzero(log.histories.lengths)[:QUERIES])
-    retriever = Retriever(model, log, text)
-    towers, vectors = retriever.search, retriever.search.vectors.numpy()
-    users, nothing = towers.user_vectors(queries)[:, 0], queries.histories.where(queries.histories.values < 0)
+    requests = log.requests(np.flatnonzero(log.histories.lengths)[:QUERIES])
+    towers = model.search(log, text)
+    vectors = towers.vectors.numpy()
+    users, nothing = towers.user_vectors(requests)[:, 0], requests.histories.where(requests.histories.values < 0)
     flat = faiss.IndexFlatIP(vectors.shape[1])
     flat.add(vectors)
     speed, exact = rate(partial(neighbours, flat, users))
@@ -112,7 +113,7 @@ def search(items: int) -> None:
 
     default = towers.budget
     for towers.budget in (default // 4, default // 2, 2 * default, default):
-        report(f"clusters, {towers.budget:,} items searched", partial(towers.nearest, queries, users, nothing, K))
+        report(f"clusters, {towers.budget:,} items searched", partial(towers.nearest, requests, users, nothing, K))
     # k-means by inner product fails on vectors of unequal length. One more number makes them equal, as faiss advises.
     centred = vectors - vectors.mean(axis=0)
     lengths = np.square(centred).sum(axis=1, keepdims=True)
@@ -127,7 +128,7 @@ def search(items: int) -> None:
         ivf.add(base)
         for ivf.nprobe in (8, 32, 64, 128, 256):
             report(f"faiss IVF by {name}, {ivf.nprobe} lists", partial(neighbours, ivf, wanted))
-    print(f"towers, from histories to lists: {rate(partial(lists_of, retriever, queries))[0]:,.0f} queries/s")
+    print(f"towers, from histories to lists: {rate(partial(lists_of, towers, requests))[0]:,.0f} queries/s")
 
 
 def main() -> None:

@@ -23,7 +23,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,7 +33,7 @@ from scipy import sparse
 from recsys_assets.dataset.lists import Lists
 from recsys_assets.home import Home
 from recsys_assets.recommender.api import Recommender
-from recsys_assets.recommender.visits import Visit
+from recsys_assets.recommender.request import Request
 from recsys_assets.registry.models import RECOMMENDER, Registry
 from recsys_assets.reports.text import table
 
@@ -61,7 +60,7 @@ def live(model: Recommender, user_ids: list[str]) -> None:
     """In one process, with titles and reasons on both sides."""
     model.recommend(user_ids[0], K)
     alone = [timed(model.recommend, user_id, K)[0] for user_id in user_ids]
-    share = timed(model.recommend_many, [Visit(user_id) for user_id in user_ids], K)[0] / len(user_ids)
+    share = timed(model.recommend_many, [Request(user_id) for user_id in user_ids], K)[0] / len(user_ids)
     row = [*p50_and_p99(alone), f"{1000 * share:.2f}", f"{np.median(alone) / share:.1f}"]
     print(table(["alone, p50 ms", "alone, p99 ms", "share of a batch, ms", "p50 / share"], [row]), "\n")
 
@@ -140,17 +139,17 @@ def batch(model: Recommender, users: np.ndarray, export_seconds: float) -> None:
     """implicit gets the towers' vectors ready made, so its lists are the exact ones. The towers make their own."""
     from implicit.cpu.als import AlternatingLeastSquares
 
-    search, queries = model.stages.retriever.search, model.log.queries(users)
-    search.retrieve(queries.take(np.arange(1)), K, queries.histories.take(np.arange(1)))
-    ours, lists = timed(Lists.in_batches, queries, K, lambda part: search.retrieve(part, K, part.histories), "towers")
+    search, requests = model.pipeline.search, model.log.requests(users)
+    search.retrieve(requests.take(np.arange(1)), K, requests.histories.take(np.arange(1)))
+    ours, lists = timed(Lists.in_batches, requests, K, lambda part: search.retrieve(part, K, part.histories), "towers")
 
     als = AlternatingLeastSquares(factors=search.vectors.shape[1])
     parts = np.array_split(np.arange(len(users)), 1 + len(users) // SAMPLE)
-    als.user_factors = np.vstack([search.user_vectors(queries.take(rows))[:, 0] for rows in parts])
+    als.user_factors = np.vstack([search.user_vectors(requests.take(rows))[:, 0] for rows in parts])
     als.item_factors = search.vectors.numpy()
     seen, barred = (
-        sparse.csr_matrix(queries.histories.matrix(len(model.log.items))),
-        np.flatnonzero(~model.shelf.eligible),
+        sparse.csr_matrix(requests.histories.matrix(len(model.log.items))),
+        np.flatnonzero(~model.eligible),
     )
     theirs, (exact, _) = timed(
         als.recommend, np.arange(len(users)), seen, K, filter_items=barred if len(barred) else None
@@ -184,11 +183,8 @@ def main() -> None:
     parts = ("live", "http", "batch") if "all" in asked.parts else asked.parts
 
     model = Recommender.load(asked.home)
-    log, ranker = model.log, model.bundle.pcr_ca
+    log = model.log
     print(f"{len(log.items):,} items, {len(log.users):,} users, {os.cpu_count()} cores, lists of {K}\n")
-    if not ranker.share:
-        print("This champion's ranker has no say, so both servers skip it. The other figures have it switched on.\n")
-        model = Recommender(replace(model.bundle, pcr_ca=replace(ranker, share=0.1)), model.snapshot, model.version)
     users = np.random.default_rng(0).permutation(np.flatnonzero(log.histories.lengths))
     user_ids = log.users.names(users[:SAMPLE])
     if "live" in parts:

@@ -59,10 +59,12 @@ def write_simulated(settings: SimulationSettings, warehouse: Path) -> ItemTexts:
             set timezone = 'UTC';
             create table events as
             select * replace (timestamp::timestamp as timestamp), event != 'impression' as engaged,
+                false as negative, null::double as rating, null::double as weight, null::text as basket_id,
                 null::map(text, text) as features from store_events;
             create table items as
             select * replace (published::timestamp as published), true as available,
                 null::map(text, text) as features from store_items;
+            create view listed_items as from items;
             create table users (user_id text, features map(text, text))""")
     vectors = store.topics.astype(np.float32) @ rng.standard_normal((store.topics.shape[1], TEXT_WIDTH), np.float32)
     return noisy_texts(Vocabulary(store.items["item_id"].combine_chunks()), vectors, rng)

@@ -35,14 +35,15 @@ from simulated import (
 
 from recsys_assets import progress, storage
 from recsys_assets.content.codebook import pretrain
+from recsys_assets.dataset.events import Events
 from recsys_assets.dataset.log import Impressions, Log, Piece
 from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.splits import with_validation
 from recsys_assets.ingest.load import load_table
 from recsys_assets.ingest.raw import keep
-from recsys_assets.ranking import fit
-from recsys_assets.ranking.examples import Examples
+from recsys_assets.ranking.pcr_ca import fit
+from recsys_assets.ranking.pcr_ca.examples import Examples
 from recsys_assets.reports.text import table
 from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.input import InputSettings
@@ -78,7 +79,7 @@ def tiled(log: Log, tiles: int) -> Log:
         log,
         users=numbered(tiles * users),
         user_tokens=np.tile(log.user_tokens, (tiles, 1)),
-        histories=Sequences.of_lengths(np.tile(past.lengths, tiles), engaged, np.tile(past.times, tiles)),
+        events=Events.plain(Sequences.of_lengths(np.tile(past.lengths, tiles), engaged, np.tile(past.times, tiles))),
         impressions=Impressions.of_pieces(progress.track(pieces, "tiling", tiles), tiles * users, old.tokens.shape[1]),
     )
 

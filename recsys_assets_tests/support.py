@@ -17,12 +17,21 @@ from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.splits import Dataset
-from recsys_assets.ranking.model import PcrCaModel
-from recsys_assets.retrieval.model import UicModel
+from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.training import Backtested
+from recsys_assets.retrieval.uic.model import UicModel
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SMALL_STORE = {"users": 500, "apps": 240, "days": 21, "impressions": 40_000}
-QUICK = {"text.model": TEXT_MODEL, "codebook.epochs": 5, "retrieval.epochs": 3, "ranking.epochs": 2}
+QUICK = {
+    "text.model": TEXT_MODEL,
+    "codebook.epochs": 5,
+    "retrieval.epochs": 3,
+    "ranking.epochs": 2,
+    "split.windows": 2,
+    "ranking.trees": 40,
+}
 
 
 class Trained:
@@ -34,7 +43,9 @@ class Trained:
         self.backtest = home.load(Dataset, "backtest/dataset")
         self.backtest_uic = home.load(UicModel, "backtest/uic_model")
         self.backtest_pcr_ca = home.load(PcrCaModel, "backtest/pcr_ca_model")
+        self.gated = home.load(Backtested, "backtest/final_ranker").model
         self.log = home.load(Dataset, "dataset").log
+        self.model = home.load(Model, "final_ranker")
         self.uic = home.load(UicModel, "uic_model")
         self.pcr_ca = home.load(PcrCaModel, "pcr_ca_model")
         self.text = self.texts.on(self.log.items)

@@ -107,6 +107,7 @@ def test_the_daily_commands_run(folder):
     days(FIRST_DAYS + 1).assign(item_id=lambda rows: "other-" + rows.item_id).to_csv("march-14.csv", index=False)
     days(FIRST_DAYS + 1).to_csv("new.csv", index=False)
     assert "quarantined" in CliRunner().invoke(cli.recsys, ["run", "--events", "march-14.csv"]).output.lower()
+    run_page("docs/batches.md")
     run_page("docs/operation.md")
 
 

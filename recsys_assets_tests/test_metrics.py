@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 
 from recsys_assets import metrics
 from recsys_assets.dataset.sequences import Sequences
-from recsys_assets.dataset.splits import Cases
+from recsys_assets.dataset.splits import EvaluationSet
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.evaluation.scores import K, by_user
 
@@ -53,16 +53,16 @@ def test_precision_and_recall_equal_scikit_learns():
     assert metrics.recall(hits, relevant.sum(axis=1)).mean() == pytest.approx(recall)
 
 
-def test_each_users_figures_equal_ranxs_also_for_short_lists_and_long_truths():
+def test_each_users_figures_equal_ranxs_also_for_short_lists_and_long_targets():
     rng, users = np.random.default_rng(4), [f"{user:02}" for user in range(30)]
-    truths = [rng.permutation(120)[: rng.integers(1, 80)] for _ in users]
+    targets = [rng.permutation(120)[: rng.integers(1, 80)] for _ in users]
     lists = np.array([rng.permutation(120)[:K] for _ in users])
     lists[::3, 7:] = UNKNOWN
-    wanted = np.concatenate(truths)
-    ours = by_user(Cases(None, Sequences.of_lengths(list(map(len, truths)), wanted, 0 * wanted), None), lists)
+    wanted = np.concatenate(targets)
+    ours = by_user(EvaluationSet(None, Sequences.of_lengths(list(map(len, targets)), wanted, 0 * wanted)), lists)
 
     given = [
-        {user: {str(item): 1 for item in truth} for user, truth in zip(users, truths, strict=True)},
+        {user: {str(item): 1 for item in own} for user, own in zip(users, targets, strict=True)},
         {
             user: {str(item): float(K - place) for place, item in enumerate(items) if item != UNKNOWN}
             for user, items in zip(users, lists, strict=True)

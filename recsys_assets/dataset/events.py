@@ -25,7 +25,7 @@ class Level(IntEnum):
 
     @classmethod
     def of_positive(cls, event_type: str | None) -> "Level":
-        return next((level for level, words in _WORDS.items() if words.search(event_type or "")), cls.VIEW)
+        return next((level for level, words in _WORDS.items() if words.search((event_type or "").lower())), cls.VIEW)
 
 
 _WORDS = {
@@ -99,13 +99,14 @@ def _condense(
     kept, firsts, any_labelled = np.zeros(count, np.bool_), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
     strengths, amounts = np.zeros(count, np.float32), np.zeros(count, np.float32)
     latest, owned, disliked = np.full(size, -1, np.int64), np.zeros(size, np.float32), np.zeros(size, np.bool_)
+    highest = np.zeros(size, np.int8)
     for user in range(len(offsets) - 1):
         for place in range(offsets[user], offsets[user + 1]):
             item, level, rating, quantity = items[place], levels[place], ratings[place], quantities[place]
             if level == Level.IGNORED:
                 continue
             if latest[item] < offsets[user]:
-                firsts[place], owned[item], disliked[item] = True, 0, False
+                firsts[place], owned[item], disliked[item], highest[item] = True, 0, False, 0
             if level == Level.NEGATIVE:
                 # Sending back part of what was bought is no dislike. An unknown quantity is all of it.
                 owned[item] = owned[item] - quantity if 0 < quantity < owned[item] and math.isnan(rating) else 0
@@ -122,7 +123,10 @@ def _condense(
                     strengths[entry], strength * (1 if math.isnan(rating) else 1 + _PER_RATING * rating)
                 )
                 amounts[entry] += quantity if quantity > 1 else 1
-                owned[item] += quantity if quantity > 0 else 0
+                # A cart and then a purchase both give the quantity, which was bought only once.
+                if level > highest[item]:
+                    highest[item], owned[item] = level, 0
+                owned[item] += quantity if quantity > 0 and level == highest[item] else 0
                 any_labelled[entry] |= labelled[place]
         for place in range(offsets[user], offsets[user + 1]):
             if kept[place] and (disliked[items[place]] or not amounts[place]):

@@ -77,7 +77,7 @@ class Requests:
         """`compute(self)`, worked out once for all the sources and features that ask for it."""
         if compute not in self._results:
             self._results[compute] = compute(self)
-        return self._results[compute]  # type: ignore[no-any-return]
+        return self._results[compute]
 
     @cached_property
     def _results(self) -> dict[Any, Any]:

@@ -6,8 +6,9 @@ Comments, docstrings and formatting don't count.
 import ast
 import hashlib
 import inspect
+import sys
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -26,6 +27,13 @@ def code_version(compute: Callable[..., Any]) -> str:
     files = sorted(library_files(modules))
     contents = [_parsed(path)[0].encode() if path.suffix == ".py" else path.read_bytes() for path in files]
     return hashlib.blake2b(repr((texts, contents)).encode(), digest_size=8).hexdigest()
+
+
+def plugin_version(modules: Iterable[str]) -> list[str]:
+    """The code of those of these imported modules that lie outside the package. What they import is not followed."""
+    outside = sorted({module for module in modules if module.partition(".")[0] != _ROOT.name})
+    files = [Path(file) for module in outside if (file := getattr(sys.modules[module], "__file__", None))]
+    return [_normalised(ast.parse(path.read_bytes())) for path in files]
 
 
 def library_files(modules: set[str]) -> set[Path]:

@@ -11,6 +11,7 @@ from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validation
+from recsys_assets.defs.code import plugin_version
 from recsys_assets.defs.metadata import markdown, strongest, training
 from recsys_assets.defs.planning import clustering, generation
 from recsys_assets.defs.project import Project, Warehouse
@@ -29,22 +30,37 @@ from recsys_assets.interests.clusters import Clusters, cluster_items
 from recsys_assets.interests.graph import ItemGraph, build_graph
 from recsys_assets.interests.pagerank import Interests, find_interests
 from recsys_assets.operation.plan import PLAN
+from recsys_assets.parts import with_plugins
+from recsys_assets.ranking.features.protocol import FEATURES
 from recsys_assets.ranking.pcr_ca.model import PcrCaModel
-from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.model import Model, Schema
 from recsys_assets.recommender.training import Backtested, fit_backtest, fit_behind, fit_live, schema_of
 from recsys_assets.reports.text import moment
+from recsys_assets.retrieval.source import SOURCES
 from recsys_assets.retrieval.uic.fit import fit_uic
 from recsys_assets.retrieval.uic.model import UicModel
+from recsys_assets.retrieval.uic.protocol import TOWERS
 
 BACKTEST = "backtest"
 RANKER = f"{BACKTEST}/final_ranker"
 Network = TypeVar("Network", UicModel, PcrCaModel)
 
-# What has to be as it was for each to continue from its last result.
+
+def _tower_plugin(project: Project) -> list[str]:
+    return plugin_version([TOWERS.named(project.settings.retrieval.towers).__module__])
+
+
+def _parts(project: Project) -> tuple[Schema, list[str]]:
+    schema = schema_of(project.settings)
+    modules = [*map(SOURCES.modules.__getitem__, schema.sources), *map(FEATURES.modules.__getitem__, schema.features)]
+    return schema, plugin_version(modules)
+
+
+# What has to be as it was for each to be warm-started from its last result.
 CLUSTERS: list[Ingredient] = ["graph", "clusters", "seed", clustering]
-_UIC: list[Ingredient] = ["split", "graph", "clusters", "interests", "retrieval", "seed", generation]
+_UIC: list[Ingredient] = ["split", "graph", "clusters", "interests", "retrieval", "seed", generation, _tower_plugin]
 _PCR_CA: list[Ingredient] = ["split", "codebook", "ranking", "seed", generation]
-_RANKER: list[Ingredient] = ["split", "graph", "ranking", "seed", lambda project: schema_of(project.settings)]
+_RANKER: list[Ingredient] = ["split", "graph", "ranking", "seed", _parts]
 
 
 def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
@@ -82,7 +98,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
     def fitted(name: str, fit: Callable[..., Network], project: Project, *inputs: object) -> Network:
         """`fit(dataset, *inputs)`. The dataset may be many GB, so it goes by its path."""
         dataset, workers = "/".join([*prefix, "dataset"]), Workers(project.home, project.settings)
-        call = partial(fit, Stored.of(project.home, Dataset, dataset), *inputs)
+        call = partial(with_plugins, project.settings.plugins, fit, Stored.of(project.home, Dataset, dataset), *inputs)
         return tracked_fit(project, partial(workers.fit, name, call), section=name, dataset=dataset)
 
     # First of all steps after the tables, so that a log too small to split fails before any text is embedded.

@@ -15,6 +15,7 @@ from recsys_assets.home import Home
 from recsys_assets.ingest.sql import limit_memory
 from recsys_assets.operation.access import claim_warehouse, explaining_locks
 from recsys_assets.operation.upkeep import managed_run
+from recsys_assets.parts import import_plugins
 from recsys_assets.scratch import scratch_in
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.root import Settings
@@ -32,6 +33,7 @@ class Project(dg.ConfigurableResource):
         home, instance, run_id = self.home, context.instance, context.run.run_id
         with home.writing(), managed_run(home) as outcome, as_the_writer(instance, run_id), scratch_in(home.root):
             self._settings = read_settings(home.settings_file)[0]
+            import_plugins(self._settings.plugins)
             home.prepare()
             claim_warehouse(home)
             try:

@@ -21,6 +21,7 @@ from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.ranking.pcr_ca.model import PcrCaModel
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.model import Model
+from recsys_assets.recommender.pipeline import Pipeline
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.recommender.training import Backtested
 from recsys_assets.registry.location import outside_uri
@@ -61,15 +62,14 @@ def gate(
     recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model", "final_ranker")]
     champion, bundle = served(registry) or (None, None)
     contest = digest(champion, recipes)
-    if champion is None or bundle is None:
+    if champion is None or bundle is None or not _fits_the_code(bundle):
         why = "No earlier version can be served." if registry.versions() else "It is the first model."
         decision = Decision("promoted", f"{why} {evaluation.verdict}.", Evidence.none())
     else:
         challenger, rival, texts = backtested.model, bundle.model, snapshot.readable_by(bundle.snapshot).texts
         with ExitStack() as stack:
-            if not can_test(
-                rival, dataset.log, settings
-            ):  # then as it was when gated, before it learnt its test window
+            if not can_test(rival, dataset.log, settings):
+                # Then as it was when gated, before it learnt its test window.
                 rival = storage.load(Model, stack.enter_context(registry.fetched(champion, "backtest")))
             evidence = compare(dataset.log, challenger, evaluation, snapshot.texts, rival, texts, settings)
         last = home.last(Decision, "gate")
@@ -77,6 +77,14 @@ def gate(
             evidence = evidence.after(last.evidence)
         decision = decide(evidence, settings.operation, routine=challenger.recipe == bundle.model.recipe)
     return dg.Output(decision, metadata={"outcome": decision.outcome, "reason": decision.reason, "contest": contest})
+
+
+def _fits_the_code(bundle: Bundle) -> bool:
+    try:
+        Pipeline(bundle.model, bundle.snapshot.log, bundle.snapshot.text).require_columns()
+    except storage.SchemaMismatch:
+        return False
+    return True
 
 
 @dg.asset(group_name="serving", kinds={"mlflow"}, ins=_BACKTEST)

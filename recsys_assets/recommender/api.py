@@ -67,7 +67,9 @@ class Recommender:
         version = place.require("champion").version
         bundle = storage.load(Bundle, place.folder("champion", version))
         settings = read_settings(place.settings_file)[0]
-        return cls(bundle, place.load(Snapshot, "snapshot"), int(version), settings.text, settings.device)
+        loaded = cls(bundle, place.load(Snapshot, "snapshot"), int(version), settings.text, settings.device)
+        loaded.pipeline.require_columns()
+        return loaded
 
     def recommend(
         self,

@@ -1,6 +1,7 @@
 """Candidate sources, features and the final ranker, on row numbers. Training and serving both go through here."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -12,13 +13,15 @@ from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.parts import import_plugins
-from recsys_assets.ranking.features.protocol import Candidates, Columns, FeatureSet
+from recsys_assets.ranking.features.protocol import FEATURES, Candidates, Columns, FeatureSet, require_features
 from recsys_assets.ranking.pcr_ca import feature as pcr_ca_feature
 from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.recommender.model import Model
 from recsys_assets.retrieval import sources as built_in_sources
 from recsys_assets.retrieval.source import SOURCES, Context, Source
+from recsys_assets.retrieval.uic.protocol import TOWERS
 from recsys_assets.retrieval.uic.search import TowerSearch
+from recsys_assets.storage import SchemaMismatch
 from recsys_assets.training.device import full_precision
 
 __all__ = ["Pipeline", "Stage", "built_in_sources", "pcr_ca_feature"]  # importing the last two registers them
@@ -32,9 +35,9 @@ class Pipeline:
     """A model over one log, which may be newer than it."""
 
     def __init__(self, model: Model, log: Log, text: np.ndarray) -> None:
-        import_plugins(model.schema.plugins)
+        require_parts(model)
         self.model, self.log, self.text = model, log, text
-        self.context = Context(log, text, model.uic)
+        self.context = Context(log, text, model.uic, model.pcr_ca.settings.candidates)
 
     @property
     def search(self) -> TowerSearch:
@@ -68,6 +71,12 @@ class Pipeline:
     def reads_profiles(self) -> bool:
         """Whether user features and request context can shape the list of someone with no history."""
         return len(self.model.ranker.trees) > 0
+
+    def require_columns(self) -> None:
+        """Refuse a model whose trees read a column that its features no longer give. This builds all the tables."""
+        columns = self.columns(self.log.requests(np.array([UNKNOWN])), np.zeros((1, 1), np.int32))
+        for ranker in (self.model.ranker, self.model.repeat_ranker):
+            require_features("The model", ranker.columns, columns)
 
     def lists(self, requests: Requests, k: int, stage: Stage = "ranking") -> Lists:
         """For any number of requests."""
@@ -119,6 +128,19 @@ class Pipeline:
             return self.pcr_ca.of_requests(requests, items)
         ranker = model.repeat_ranker if requests.repeats and len(model.repeat_ranker.trees) else model.ranker
         return ranker.scores(self.columns(requests, items), items.shape)
+
+
+def require_parts(model: Model) -> None:
+    """Refuse a model that names a source, a feature or towers that neither this code nor its plugins have."""
+    schema = model.schema
+    import_plugins(schema.plugins)
+    wanted = (SOURCES, schema.sources), (FEATURES, schema.features), (TOWERS, [model.uic.settings.towers])
+    gone = [
+        f"the {parts.kind} {name} is gone" for parts, names in wanted for name in names if name not in parts.by_name
+    ]
+    if gone:
+        raise SchemaMismatch(Path("The model"), gone)
+    model.pcr_ca.require_inputs()
 
 
 def distinct(items: np.ndarray, excluded: Sequences, allowed: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from recsys_assets.retrieval.source import SOURCES
 from recsys_assets.retrieval.sources.towers import UIC
 from recsys_assets.retrieval.uic import fit as uic_fit
 from recsys_assets.retrieval.uic.model import UicModel
+from recsys_assets.retrieval.uic.protocol import TOWERS
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.settings.root import Settings
 
@@ -40,8 +41,9 @@ class Backtested:
 
 def schema_of(settings: Settings) -> Schema:
     import_plugins(settings.plugins)
-    sources = SOURCES.names(settings.retrieval.without) if settings.retrieval.blend else [UIC]
-    features = FEATURES.names(settings.ranking.without) if settings.ranking.final == "trees" else []
+    TOWERS.named(settings.retrieval.towers)
+    sources = SOURCES.names(settings.retrieval.without, settings.plugins) if settings.retrieval.blend else [UIC]
+    features = FEATURES.names(settings.ranking.without, settings.plugins) if settings.ranking.final == "trees" else []
     return Schema(sources, features, list(settings.plugins))
 
 

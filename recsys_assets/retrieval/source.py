@@ -24,6 +24,8 @@ class Context:
     log: Log
     text: np.ndarray  # [items, dimension]
     uic: UicModel
+    tower_candidates: int = 100
+    """The setting `ranking.candidates`."""
 
     @cached_property
     def search(self) -> TowerSearch:

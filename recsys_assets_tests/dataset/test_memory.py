@@ -31,11 +31,13 @@ def warehouse(impressions, users=60):
             make_timestamp((n // 5 * 7919 % 100000 + 9 * engaged::int) * 1000000) as timestamp, engaged,
             if(engaged, 'click', 'impression') as event, 'r' || n // 5 as request_id,
             case when engaged then map {{'slot': 'none'}} when user_id < 'u5' then map {{'slot': (n % 5)::text}}
-                else map {{'slot': (n % 5)::text, 'page': 'home'}} end as features
+                else map {{'slot': (n % 5)::text, 'page': 'home'}} end as features,
+            false as negative, null::double as rating, null::double as weight, null::text as basket_id
         from (select range as n, false as engaged from range({impressions})
             union all select range, true from range({CLICKS}));
         create table items (item_id text, title text, categories text[], available boolean, published timestamp,
             features map(text, text));
+        create table listed_items as from items;
         create table users as select 'u33-never-came' as user_id, null::map(text, text) as features""")
     return db
 
@@ -66,7 +68,7 @@ def test_an_impression_keeps_its_own_features_and_not_its_clicks():
     np.testing.assert_array_equal(log.impressions.tokens, feature_tokens(pa.chunked_array([own])))
 
 
-def test_a_stretch_taken_in_blocks_is_the_masked_arrays(monkeypatch):
+def test_a_window_taken_in_blocks_is_the_masked_arrays(monkeypatch):
     impressions = read_log(warehouse(3000)).impressions
     monkeypatch.setattr(log_module, "BLOCK", 37)
     inside = (impressions.shown.times >= 20_000) & (impressions.shown.times < 70_000)

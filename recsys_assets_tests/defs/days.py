@@ -18,6 +18,8 @@ TINY = {
     "ranking.epochs": 1,
     "ranking.sampled_rows": 2000,
     "ranking.candidates": 20,
+    "ranking.trees": 8,
+    "split.windows": 1,
     "list_length": 5,
     "operation.settle_seconds": 0,
     "operation.gate_margin": 1,

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import recsys_assets
-from recsys_assets import RecsysError
+from recsys_assets import Recommender, RecsysError
 from recsys_assets.defs.graph import definitions
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.operation.plan import Plan
-from recsys_assets.ranking.model import PcrCaModel
+from recsys_assets.recommender.training import Backtested
 from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in, loaded, query, rows_of, versions
 
 MODELS = ("backtest/uic_model", "backtest/pcr_ca_model")
@@ -61,12 +61,14 @@ def test_the_next_day_continues_from_the_last(first_run, second_run):
     assert np.mean(before.ids[before.labels] == after.ids[after.on(before.items)]) > 0.6
 
 
-def test_a_live_model_continues_from_its_own_last_weights(first_run, second_run, later_home):
-    assert second_run.require("uic_model").facts["origin"] == first_run.require("backtest/uic_model").facts["origin"]
-    before = later_home.load(PcrCaModel, "pcr_ca_model").weights
-    recsys_assets.run(later_home.root, items=days(1)[["item_id"]].head(1))
-    assert not later_home.require("pcr_ca_model").facts["reused"]
-    np.testing.assert_equal(later_home.load(PcrCaModel, "pcr_ca_model").weights, before)
+def test_the_served_model_is_the_gated_one_fine_tuned(second_run):
+    gated = second_run.load(Backtested, "backtest/final_ranker").model
+    served = Recommender.load(second_run.root).bundle.model
+    assert served.trained_through > gated.trained_through and served.recipe == gated.recipe
+    assert len(served.ranker.trees) > len(gated.ranker.trees) > 0
+    np.testing.assert_equal(served.ranker.trees.leaves[: len(gated.ranker.trees)], gated.ranker.trees.leaves)
+    for network in ("uic_model", "pcr_ca_model"):
+        assert second_run.require(network).facts["continued"]
 
 
 def test_tables_come_back_after_the_warehouse_is_deleted(home):

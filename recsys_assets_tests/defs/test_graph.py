@@ -41,7 +41,17 @@ def test_a_run_with_nothing_new_builds_and_registers_nothing(home, capsys):
 def test_a_ranker_setting_retrains_only_the_ranker_and_from_scratch(home):
     before = versions(home)
     recsys_assets.run(home.root, settings={"ranking.id_width": 8})
-    downstream = {"item_codes", "evaluation", "gate", "champion", "recommendations", "report"}
+    downstream = {
+        "backtest/final_ranker",
+        "final_ranker",
+        "uic_model",
+        "item_codes",
+        "evaluation",
+        "gate",
+        "champion",
+        "recommendations",
+        "report",
+    }
     assert rebuilt(home, before) == {"backtest/pcr_ca_model", "pcr_ca_model"} | downstream
     assert not home.require("backtest/pcr_ca_model").facts["continued"]
 
@@ -58,7 +68,7 @@ def test_the_backtest_cannot_see_the_held_out_items(first_run, tmp_path):
     recsys_assets.run(tmp_path, events=log, settings=TINY)
     home = Home(tmp_path)
     names = [name for name in versions(home) if name.startswith("backtest/")]
-    assert len(names) == 6
+    assert len(names) == 7
     for name in [*names, "pcae_codebook", "baseline_settings"]:
         one, other = (untimed(contents(side.folder(name, versions(side)[name]))) for side in (home, first_run))
         assert one == other, name

@@ -19,8 +19,8 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.interests import graph
 from recsys_assets.recommender import api
-from recsys_assets.recommender.combiner import fit_ranker
-from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.recommender.training import fit_behind
+from recsys_assets.retrieval.uic.fit import fit_uic
 from recsys_assets.settings.models import GraphSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.settings.text import TextSettings
@@ -96,9 +96,8 @@ def test_two_workers_train_both_models_as_well_as_one(workers, built_home, train
     inputs = uic.graph, uic.clusters, uic.interests, vectors, uic.settings, settings.seed
     retriever = workers.fit("retrieval", partial(fit_uic, dataset, *inputs))
     assert best(retriever) == pytest.approx(best(uic), abs=0.02)
-    assert retriever.blend.keys() == uic.blend.keys()
     inputs = uic, trained.codebook, vectors, pcr_ca.settings, settings.seed
-    ranker = workers.fit("ranking", partial(fit_ranker, dataset, *inputs))
+    ranker = workers.fit("ranking", partial(fit_behind, dataset, *inputs))
     assert best(ranker) == pytest.approx(best(pcr_ca), abs=0.02)
     # Workers that each took whole batches would repeat one process to the last digit.
     assert best(retriever) != best(uic) and best(ranker) != best(pcr_ca)

@@ -3,15 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys_assets.dataset.splits import Cases
-from recsys_assets.evaluation.backtest import Evaluation, evaluate
+from recsys_assets.dataset.splits import EvaluationSet
+from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.evaluation.clicks import Answers, Clicks, on_impressions
-from recsys_assets.evaluation.methods import FINAL, POPULAR, POPULARITY, RETRIEVAL, Methods
-from recsys_assets.evaluation.scores import MAIN, Estimate, K
+from recsys_assets.evaluation.methods import FINAL, POPULAR, POPULARITY, Methods
+from recsys_assets.evaluation.scores import MAIN, Estimate
 from recsys_assets.evaluation.slices import CHOSEN, engagement_groups, item_slices, new_users, spreads
-from recsys_assets.recommender.stages import Stages
+from recsys_assets.recommender.pipeline import Pipeline
 from recsys_assets.reports.verdict import Release, advice
-from recsys_assets.settings.file import read_settings
 from recsys_assets_tests.support import engagements, log_of
 
 
@@ -21,9 +20,8 @@ def evaluation(built_home):
 
 
 @pytest.fixture(scope="module")
-def stages(trained):
-    past = trained.log.before(trained.backtest.log.end)
-    return Stages(trained.backtest_uic, replace(trained.backtest_pcr_ca, share=1.0), past, trained.text)
+def pipeline(trained):
+    return Pipeline(trained.gated, trained.log.before(trained.backtest.log.end), trained.text)
 
 
 def test_the_verdict_is_against_the_best_of_five_and_needs_a_sure_gain(evaluation):
@@ -41,27 +39,16 @@ def test_shipping_is_advised_only_for_a_sure_win_that_serves(evaluation):
     assert advice(loss, Release(2, 2, "promoted", "")).startswith("Don't ship")
 
 
-def test_the_gate_gets_the_same_scores_without_the_other_baselines(built_home, trained, evaluation):
-    models = trained.backtest, trained.backtest_uic, trained.backtest_pcr_ca
-    brief = evaluate(trained.log, *models, trained.texts, read_settings(built_home.settings_file)[0])
-    assert (list(brief.gains), brief.details) == (list(POPULARITY), None)
-    np.testing.assert_equal((brief.final, brief.baseline), (evaluation.final, evaluation.baseline))
-    assert brief.baseline.mean() == max(evaluation.lists[method][MAIN].mean for method in POPULARITY)
+def test_the_gates_baseline_is_the_better_popularity_list(evaluation):
+    assert evaluation.baseline.mean() == max(evaluation.lists[method][MAIN].mean for method in POPULARITY)
+    assert evaluation.final.mean() == evaluation.lists[FINAL][MAIN].mean
 
 
-def test_one_retrieval_gives_both_stages_lists(stages):
-    queries = stages.log.queries(np.flatnonzero(stages.log.histories.lengths)[:150])
-    lists = Methods(stages, 0.1, {}, 0).lists(queries)
-    np.testing.assert_equal(lists[RETRIEVAL], stages.lists(queries, K, "retrieval").items)
-    np.testing.assert_equal(lists[FINAL], stages.lists(queries, K).items)
-    assert (lists[FINAL] != lists[RETRIEVAL]).any()
-
-
-def test_new_users_are_those_with_nothing_before_the_cut(trained, stages):
+def test_new_users_are_those_with_nothing_before_the_cut(trained, pipeline):
     log, cut = trained.log, int(trained.log.time_at(0.3))
-    early = Stages(stages.uic, stages.pcr_ca, log.before(cut), stages.text)
+    early = Pipeline(pipeline.model, log.before(cut), pipeline.text)
     first, second = new_users(log, Methods(early, 0.1, {}, 0), 0)
-    lengths = log.histories.lengths[log.histories.first_times(0) >= cut]
+    lengths = log.histories.sums(log.histories.firsts)[log.histories.first_times(0) >= cut]
     assert (first.users, second.users) == (len(lengths), np.count_nonzero(lengths > 1))
     assert 0 < first.ndcg[FINAL].mean != second.ndcg[FINAL].mean
 
@@ -71,27 +58,29 @@ def test_slices_and_spreads_of_lists_that_are_known():
     histories = {f"{n:02}": [("hit", 0), *((f"{n}-{own}", 1) for own in range(n // 10)), ("new", 9)] for n in range(20)}
     log = log_of(engagements(histories))
     past, users, (hit, new) = log.before(5), np.arange(20), log.items.rows(["hit", "new"])
-    cases = Cases(past.queries(users), log.histories.where(log.histories.times > 5), np.ones(20, bool))
+    held_out = EvaluationSet(past.requests(users), log.histories.where(log.histories.times > 5))
     lists = {POPULAR: np.full((20, 1), hit), FINAL: np.where(users < 10, hit, new)[:, None]}
 
-    groups = [(group.name, group.ndcg[FINAL].mean) for group in engagement_groups(cases, lists)]
+    groups = [(group.name, group.ndcg[FINAL].mean) for group in engagement_groups(held_out, lists)]
     assert groups == [("1", 0), ("1", 0), ("2", 1), ("2", 1)]
-    fresh, _ = item_slices(past, cases, lists)
+    fresh, _ = item_slices(past, held_out, lists)
     assert (fresh.users, fresh.best_baseline, fresh.gains[POPULAR].mean) == (20, POPULAR, 0.5)
-    found = spreads(past, cases, lists)
+    found = spreads(past, held_out, lists)
     assert [(found[name].coverage * 12, found[name].tail_share) for name in (POPULAR, FINAL, CHOSEN)] == [
         (1, 0),
         (2, 0.5),
         (1, 1),
     ]
-    as_if = replace(cases, truth=past.histories)  # 20 of 30 are the hit, which has 20 engagements
+    as_if = replace(held_out, targets=past.histories)  # 20 of 30 are the hit, which has 20 engagements
     assert spreads(past, as_if, lists)[POPULAR].popularity_bias == pytest.approx(20 / ((20 * 20 + 10) / 30))
 
 
-def test_past_the_cap_whole_users_impressions_are_sampled(trained, stages):
+def test_past_the_cap_whole_users_impressions_are_sampled(trained, pipeline):
     shown = trained.log.impressions.shown
-    held_out = np.bincount(shown.owners[shown.times >= stages.log.end])
-    everything, some = (on_impressions(stages, trained.log, np.random.default_rng(0), most) for most in (10**9, 300))
+    held_out = np.bincount(shown.owners[shown.times >= pipeline.log.end])
+    everything, some = (
+        on_impressions(pipeline.pcr_ca, trained.log, np.random.default_rng(0), most) for most in (10**9, 300)
+    )
     assert len(everything.labels) == held_out.sum() > 2 * len(some.labels) >= 600
     np.testing.assert_allclose(some.scores, everything.scores[np.isin(everything.users, some.users)], atol=1e-5)
 

@@ -38,19 +38,19 @@ def test_ease_and_item_knn_equal_their_definitions(log):
 
 @pytest.mark.parametrize("name", PEERS)
 def test_a_peer_lists_unseen_items_of_the_users_taste(log, name):
-    queries = log.queries(np.arange(40))
-    items = Personal(name, log, PEERS[name].penalties[0], 1000, 0).lists(queries, None, popular(log, queries, 10))
-    own = taste_of(log, queries.histories.values[queries.histories.offsets[:-1]])
+    requests = log.requests(np.arange(40))
+    items = Personal(name, log, PEERS[name].penalties[0], 1000, 0).lists(requests, None, popular(log, requests, 10))
+    own = taste_of(log, requests.histories.values[requests.histories.offsets[:-1]])
     assert (taste_of(log, items) == own[:, None]).mean() > 0.95
-    assert not queries.histories.contains(items).any()
+    assert not requests.histories.contains(items).any()
 
 
 def test_a_capped_peer_knows_the_most_engaged_items_and_popular_ones_fill_its_lists(log):
-    queries, peer = log.queries(np.arange(40)), Personal("EASE", log, 100, 12, 0)
+    requests, peer = log.requests(np.arange(40)), Personal("EASE", log, 100, 12, 0)
     assert sorted(log.popularity[peer.items]) == sorted(log.popularity)[-12:]
-    items = peer.lists(queries, None, popular(log, queries, 30))
+    items = peer.lists(requests, None, popular(log, requests, 30))
     assert all(len(set(row) - {UNKNOWN}) == 30 for row in items.tolist())
-    assert not queries.histories.contains(items).any()
+    assert not requests.histories.contains(items).any()
 
 
 def test_a_long_log_is_cut_to_its_newest_engagements(monkeypatch):

@@ -8,8 +8,8 @@ from recsys_assets.experiments.pcr_ca.baselines import Mim, Mmdin, SaviorRec
 from recsys_assets.experiments.pcr_ca.tables import EXPERIMENTS
 from recsys_assets.experiments.study import Study
 from recsys_assets.experiments.trials import identity
-from recsys_assets.ranking.attention import Vectors
-from recsys_assets.ranking.network import PcrCa
+from recsys_assets.ranking.pcr_ca.attention import Vectors
+from recsys_assets.ranking.pcr_ca.network import PcrCa
 from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.models import RankingSettings
 

@@ -85,7 +85,7 @@ def test_the_time_box_ends_a_trial_midway_and_a_failed_trial_does_not_end_the_se
 
 
 @pytest.mark.parametrize("stage", TARGETS)
-def test_tuning_needs_nothing_that_holds_the_test_stretch(home, stage):
+def test_tuning_needs_nothing_that_holds_the_test_window(home, stage):
     study = Study(home)
     assert study.backtest.log.histories.times.max() < study.backtest.log.end < study.log.histories.times.max()
     assert study.backtest.log.impressions.shown.times.max() < study.backtest.log.end

@@ -21,7 +21,7 @@ from recsys_assets.experiments.uic.split import K, paper_split
 from recsys_assets.experiments.uic.tables import EXPERIMENTS
 from recsys_assets.experiments.uic.training import WholeUsers
 from recsys_assets.home import Home
-from recsys_assets.retrieval.id_towers import IdTowers
+from recsys_assets.retrieval.uic.id_towers import IdTowers
 from recsys_assets.settings.root import Settings
 from recsys_assets_tests.support import engagements, log_of, no_text
 
@@ -77,8 +77,8 @@ def test_each_history_is_split_80_10_10_by_time():
         return [list(map(int, log.items.names(row))) for row in np.split(sequences.values, sequences.offsets[1:-1])]
 
     assert named(split.dataset.training.histories) == [list(range(19, 3, -1)), [0], []]
-    assert named(split.dataset.validation.truth) == [[3, 2]]
-    assert named(split.test.truth) == [[1, 0], [1]]
+    assert named(split.dataset.validation.targets) == [[3, 2]]
+    assert named(split.test.targets) == [[1, 0], [1]]
     assert named(split.earlier) == [list(range(19, 1, -1)), [0], []]
 
 
@@ -91,7 +91,7 @@ def test_short_histories_are_refused():
     "row", [*list(ROWS.values())[1:], TABLES["uic-fusion"].rows[-1]], ids=lambda row: row.label
 )  # fmt: skip
 def test_every_model_finds_the_planted_topics(planted, row):
-    # Chance is 0.15, and so is popularity. A user's topic has 42 items left, so all of them fit in a list.
+    # A random list gets 0.15, and so does popularity. A user's topic has 42 items left, so all of them fit in a list.
     assert figures(planted, row)["Recall@50"] > 0.7
 
 
@@ -138,10 +138,10 @@ def test_a_search_gives_the_best_items_of_the_chosen_clusters(planted):
     vectors = towers.item_vectors(space, np.arange(ITEMS)).numpy(force=True)
     labels, towers.centres = search.cluster_vectors(vectors, "KMeans", 10, 0)
     space.interests.resize(ITEMS, 10)
-    within, queries = search.ClusterSearch(towers, replace(space, clusters=labels), log), log.queries(np.arange(20))
-    items, chosen = within(queries, queries.histories), within.chosen(queries)
+    within, requests = search.ClusterSearch(towers, replace(space, clusters=labels), log), log.requests(np.arange(20))
+    items, chosen = within(requests, requests.histories), within.chosen(requests)
     assert chosen.shape == (20, 4)
-    scores = within.user_vectors(queries)[:, 0] @ vectors.T - 1e6 * queries.histories.matrix(ITEMS).toarray()
+    scores = within.user_vectors(requests)[:, 0] @ vectors.T - 1e6 * requests.histories.matrix(ITEMS).toarray()
     scores[~(labels[:, None] == chosen[:, None]).any(axis=2)] = -1e6
     np.testing.assert_allclose(np.take_along_axis(scores, items, 1), -np.sort(-scores)[:, :K], atol=1e-3)
 
@@ -193,7 +193,7 @@ def test_kar_has_no_figures_without_texts(planted):
     assert figures(study_of(log, planted.home), ROWS["KAR"]) == {}
 
 
-def test_every_row_beats_chance_on_the_simulated_store(home, trained):
+def test_every_row_beats_a_random_list_on_the_simulated_store(home, trained):
     report = run_experiment(home, TABLES["uic"], 1, SMALL | {"retrieval.epochs": 2})
     cells = [line.split("|") for line in report.splitlines() if line.startswith("|")]
     recalls = {row[1].strip(): float(row[3]) for row in cells[2 : 2 + len(ROWS)]}

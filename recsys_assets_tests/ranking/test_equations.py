@@ -7,12 +7,12 @@ from torch.nn import functional
 
 from recsys_assets.content.autoencoder import AutoEncoder
 from recsys_assets.dataset.vocabulary import UNKNOWN
-from recsys_assets.ranking.alignment import info_nce
-from recsys_assets.ranking.attention import Attention, Vectors
-from recsys_assets.ranking.examples import Shown
-from recsys_assets.ranking.losses import JointLosses
-from recsys_assets.ranking.network import PcrCa
-from recsys_assets.ranking.ranker import Ranker
+from recsys_assets.ranking.pcr_ca.alignment import info_nce
+from recsys_assets.ranking.pcr_ca.attention import Attention, Vectors
+from recsys_assets.ranking.pcr_ca.examples import Shown
+from recsys_assets.ranking.pcr_ca.losses import JointLosses
+from recsys_assets.ranking.pcr_ca.network import PcrCa
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.settings.root import Settings
 from recsys_assets.training.layers import id_vectors
@@ -56,10 +56,10 @@ def test_a_training_step_equals_the_equations_row_by_row(trained):
         if not log.by_item.count_before(item, groups.refreshes[group]):
             candidate = candidate._replace(ids=candidate.ids * 0)
         weights = dual_attention(network.attention, history, candidate)[None]
-        chance = network.predict(
+        probability = network.predict(
             torch.cat([*candidate, weights @ history.ids, weights @ history.semantic], 1)
         ).sigmoid()
-        losses.append(-(chance if examples.labels[group, column] else 1 - chance).log())
+        losses.append(-(probability if examples.labels[group, column] else 1 - probability).log())
     parts = JointLosses(ranker, rng)(examples)
     assert set(parts) == {"click", "reconstruction", "commitment", "alignment"}
     assert_same(parts["click"], torch.cat(losses).mean(), list(network.parameters()))

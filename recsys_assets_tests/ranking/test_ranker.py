@@ -10,13 +10,15 @@ from recsys_assets.dataset.log import DAY, NO_TIME, Impressions
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.splits import Dataset, whole
 from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.ranking.examples import Shown, in_batches
-from recsys_assets.ranking.exposure import Exposure
-from recsys_assets.ranking.features import Features
-from recsys_assets.ranking.groups import Rows
-from recsys_assets.ranking.ranker import Ranker
-from recsys_assets.recommender.combiner import fit_ranker
-from recsys_assets.recommender.stages import Stages
+from recsys_assets.ranking.features.exposure import Exposure
+from recsys_assets.ranking.features.groups import Rows
+from recsys_assets.ranking.features.rows import NAMES, Features
+from recsys_assets.ranking.pcr_ca.examples import Shown, in_batches
+from recsys_assets.ranking.pcr_ca.ranker import Ranker
+from recsys_assets.recommender.model import Schema
+from recsys_assets.recommender.pipeline import Pipeline
+from recsys_assets.recommender.training import fit_behind
+from recsys_assets.retrieval.sources.towers import UIC
 from recsys_assets.settings.root import Settings
 from recsys_assets.training.loop import seeded
 
@@ -32,15 +34,15 @@ def held_out(trained):
     return impressions.where(impressions.shown.times >= trained.backtest.log.end)
 
 
-def chances(trained, model, asked):
-    stages = Stages(trained.backtest_uic, model, trained.log, trained.text)
-    return stages.score(asked.shown.owners, asked.shown.values, asked.shown.times, asked.tokens)
+def scores_of(trained, model, asked):
+    ranker = Ranker(model, model.network(), trained.log, trained.text)
+    return ranker.score(asked.shown.owners, asked.shown.values, asked.shown.times, asked.tokens)
 
 
 def refit(trained, dataset=None, **settings):
     chosen, dataset = Settings(**settings), dataset or trained.backtest
     codebook = pretrain(trained.texts, chosen.codebook, 0) if "codebook" in settings else trained.codebook
-    return fit_ranker(dataset, trained.backtest_uic, codebook, trained.texts.on(dataset.log.items), chosen.ranking, 0)
+    return fit_behind(dataset, trained.backtest_uic, codebook, trained.texts.on(dataset.log.items), chosen.ranking, 0)
 
 
 @pytest.mark.parametrize("dated", [True, False])
@@ -75,22 +77,24 @@ def test_features_equal_plain_sums_over_the_users_past(trained):
         lately = (everyone.owners == user) & (everyone.times >= refresh - 7 * DAY) & (everyone.times < refresh)
         met, rate = everyone.values[lately], (clicks[lately].sum() + 0.5) / (lately.sum() + 5)
         expected = {
-            28: np.log1p(len(history)) / 2,
-            31: item in history,
-            35: 5 * text[history].sum(0) @ text[item] / (len(history) + 3),
-            37: 2 * (text[history[-50:]] @ text[item]).max(initial=0),
-            39: np.log1p(len(met)) / 2,
-            40: np.log(10 * rate),
-            41: np.log1p(np.sum(met == item)) / 2,
-            48: 5 * text[met].sum(0) @ text[item] / (len(met) + 10),
-            49: 10 * (clicks[lately] - rate) @ text[met] @ text[item] / (clicks[lately].sum() + 10),
+            "history_length": np.log1p(len(history)) / 2,
+            "times_engaged": item in history,
+            "mean_text": 5 * text[history].sum(0) @ text[item] / (len(history) + 3),
+            "closest_text": 2 * (text[history[-50:]] @ text[item]).max(initial=0),
+            "user_impressions": np.log1p(len(met)) / 2,
+            "user_click_rate": np.log(10 * rate),
+            "times_shown": np.log1p(np.sum(met == item)) / 2,
+            "shown_text": 5 * text[met].sum(0) @ text[item] / (len(met) + 10),
+            "clicked_text": 10 * (clicks[lately] - rate) @ text[met] @ text[item] / (clicks[lately].sum() + 10),
         }
-        assert found[row, list(expected)] == pytest.approx(np.array(list(expected.values())), abs=0.01)
+        assert found[row, list(map(NAMES.index, expected))] == pytest.approx(
+            np.array(list(expected.values())), abs=0.01
+        )
 
 
 def test_an_epoch_meets_each_row_once_in_memory_that_does_not_grow_with_them(trained, tmp_path, monkeypatch):
     monkeypatch.setattr("recsys_assets.dataset.log.BLOCK", 2048)
-    monkeypatch.setattr("recsys_assets.ranking.examples._GROUPS_CHECKED", 16)
+    monkeypatch.setattr("recsys_assets.ranking.pcr_ca.examples._GROUPS_CHECKED", 16)
     log, settings, peaks = trained.log, Settings().ranking, []
     for copies in (1, 8):
         old, shown = log.impressions, log.impressions.shown
@@ -118,15 +122,15 @@ def test_exposure_equals_counting_the_rows(trained):
 
 def test_a_rows_score_is_the_same_alone_as_among_others(trained):
     asked = held_out(trained)
-    together = chances(trained, trained.pcr_ca, asked)
+    together = scores_of(trained, trained.pcr_ca, asked)
     for row in (0, 17, len(asked) - 1):
-        alone = chances(trained, trained.pcr_ca, asked.where(np.arange(len(asked)) == row))
+        alone = scores_of(trained, trained.pcr_ca, asked.where(np.arange(len(asked)) == row))
         assert alone == pytest.approx([together[row]], rel=1e-5)
 
 
 def test_it_learns_the_planted_clicks_and_is_calibrated(trained):
     asked = held_out(trained)
-    found = chances(trained, trained.backtest_pcr_ca, asked)
+    found = scores_of(trained, trained.backtest_pcr_ca, asked)
     assert metrics.auc(asked.clicked, found) > 0.72
     assert found.sum() / asked.clicked.sum() == pytest.approx(1, abs=0.25)
 
@@ -134,10 +138,10 @@ def test_it_learns_the_planted_clicks_and_is_calibrated(trained):
 def test_continuing_on_a_few_new_rows_keeps_the_calibration_and_on_none_the_weights(trained):
     def continued(since):
         start, settings = replace(trained.pcr_ca, trained_through=since), trained.pcr_ca.settings
-        return fit_ranker(whole(trained.log), trained.uic, trained.codebook, trained.text, settings, 0, start)
+        return fit_behind(whole(trained.log), trained.uic, trained.codebook, trained.text, settings, 0, start)
 
     asked = held_out(trained)
-    found = chances(trained, continued(trained.log.impressions.shown.times.max()), asked)
+    found = scores_of(trained, continued(trained.log.impressions.shown.times.max()), asked)
     assert found.sum() / asked.clicked.sum() == pytest.approx(1, abs=0.25)
     np.testing.assert_equal(continued(trained.log.end).weights, trained.pcr_ca.weights)
 
@@ -145,14 +149,14 @@ def test_continuing_on_a_few_new_rows_keeps_the_calibration_and_on_none_the_weig
 def test_codes_alone_score_items_that_have_no_id_vector(trained):
     model, asked = refit(trained, ranking={"features": False, "batch_size": 256}), held_out(trained)
     strangers = replace(model, items=Vocabulary.of(f"gone-{row}" for row in range(len(model.items))))
-    assert metrics.auc(asked.clicked, chances(trained, strangers, asked)) > 0.6
+    assert metrics.auc(asked.clicked, scores_of(trained, strangers, asked)) > 0.6
 
 
 def test_without_impressions_it_learns_from_sampled_negatives_and_gives_no_probability(trained):
     log = trained.backtest.log
     nothing = log.impressions.where(np.zeros(len(log.impressions), bool))
     model, asked = refit(trained, replace(trained.backtest, log=replace(log, impressions=nothing))), held_out(trained)
-    scores = chances(trained, model, asked)
+    scores = scores_of(trained, model, asked)
     assert not model.on_impressions and scores.min() < 0
     assert metrics.auc(asked.clicked, scores) > 0.68
 
@@ -172,18 +176,19 @@ def test_without_impressions_it_learns_from_sampled_negatives_and_gives_no_proba
         },
     ],
 )
-def test_the_papers_variants_train_and_beat_chance(trained, settings):
+def test_the_papers_variants_train_and_beat_a_coin(trained, settings):
     asked = held_out(trained)
-    assert metrics.auc(asked.clicked, chances(trained, refit(trained, **settings), asked)) > 0.52
+    assert metrics.auc(asked.clicked, scores_of(trained, refit(trained, **settings), asked)) > 0.52
 
 
-def test_a_ranker_with_a_share_reorders_only_the_top_of_the_list(trained):
-    settings = trained.pcr_ca.settings.model_copy(update={"candidates": 20})
-    stages = Stages(trained.uic, replace(trained.pcr_ca, share=2.0, settings=settings), trained.log, trained.text)
-    queries = trained.log.queries(np.flatnonzero(trained.log.histories.lengths)[:20])
-    retrieved, ranked = stages.lists(queries, 40, "retrieval"), stages.lists(queries, 40)
+def test_alone_it_reorders_only_the_towers_best_candidates(trained):
+    settings = trained.pcr_ca.settings.model_copy(update={"candidates": 20, "final": "pcr_ca"})
+    model = replace(trained.model, pcr_ca=replace(trained.pcr_ca, settings=settings), schema=Schema([UIC], [], []))
+    pipeline = Pipeline(model, trained.log, trained.text)
+    requests = trained.log.requests(np.flatnonzero(trained.log.histories.lengths)[:20])
+    retrieved, ranked = pipeline.lists(requests, 60, "retrieval"), pipeline.lists(requests, 60)
     assert (ranked.items[:, :20] != retrieved.items[:, :20]).any()
-    assert (np.sort(ranked.items[:, :20]) == np.sort(retrieved.items[:, :20])).all()
-    assert (ranked.items[:, 20:] == retrieved.items[:, 20:]).all()
+    assert (ranked.items[:, 40:] == retrieved.items[:, 40:]).all()
+    np.testing.assert_allclose(ranked.scores[:, :20], pipeline.pcr_ca.of_requests(requests, ranked.items[:, :20]), 1e-4)
     assert (np.diff(ranked.scores) <= 0).all()
-    assert (stages.lists(queries, 5).items == ranked.items[:, :5]).all()
+    assert (pipeline.lists(requests, 5).items == ranked.items[:, :5]).all()

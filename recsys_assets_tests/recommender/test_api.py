@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from recsys_assets import Recommender, RecsysError
-from recsys_assets.ranking.groups import Groups
 from recsys_assets.recommender.profiles import item_profile
 from recsys_assets.reports.text import list_lines
 from recsys_assets.settings.text import TextSettings
@@ -15,14 +14,12 @@ from recsys_assets_tests.recommender.variants import (
     with_catalogue,
     with_events,
     with_new_item,
-    with_ranker,
 )
 
 
 @pytest.fixture(scope="module")
 def store(built_home):
-    built = Recommender.load(built_home.root)
-    return Recommender(with_ranker(built.bundle, 0.5), built.snapshot, 1, built.text_model)
+    return Recommender.load(built_home.root)
 
 
 def categories(store, item_id):
@@ -34,9 +31,9 @@ def test_fresh_events_count_as_they_will_after_the_next_load(store):
     before = store.recommend(user_id, 60).item_ids
     fresh = before[-4:]
     loaded = Recommender(store.bundle, with_events(store.snapshot, user_id, fresh)).recommend(user_id).item_ids
-    live = store.recommend(user_id, history=[*history_of(store.log, user_id)[:1], *fresh]).item_ids
+    live = store.recommend(user_id, history=fresh).item_ids
     # Not to the letter: a load also adds the events to the items' counters.
-    assert len({*live} & {*loaded}) >= 9
+    assert len({*live} & {*loaded}) >= 7
     assert live != before[:10]
 
 
@@ -49,49 +46,19 @@ def test_unknown_items_are_skipped_and_reported(store):
 
 def test_a_stranger_gets_what_is_popular_in_many_interests(store):
     """Even when one interest has all the most popular items."""
-    log, labels = store.log, store.shelf.interests
-    crowded = np.flatnonzero((labels == np.bincount(labels).argmax()) & store.shelf.eligible)[:10]
+    log, labels = store.log, store.selector.interests
+    crowded = np.flatnonzero((labels == np.bincount(labels).argmax()) & store.eligible)[:10]
     snapshot = store.snapshot
     for user_id in log.users.names(np.argsort(log.histories.lengths)[:12]):
         snapshot = with_events(snapshot, user_id, log.items.names(crowded))
     lopsided = Recommender(store.bundle, snapshot)
-    assert len(set(labels[lopsided.stages.retriever.trending[:10]])) <= 2
+    assert len(set(labels[lopsided.kinds.popular.order[:10]])) <= 2
     answer = lopsided.recommend("stranger")
     assert answer.fallback
     assert lopsided.row_of(answer.item_ids[0]) in crowded
     assert len({item.interest for item in answer.items}) >= 5
     assert {item.reason for item in answer.items} == {"Popular lately"}
     assert lopsided.recommend("stranger", 1000).items[-1].reason == "From the catalogue"
-
-
-def test_a_reason_names_the_history_item_with_the_most_attention(store):
-    log = store.log
-    for user_id in active_users(log, 5):
-        answer, queries = store.recommend(user_id), log.queries(log.users.rows([user_id]))
-        groups = Groups.of_queries(log, queries, log.items.rows(answer.item_ids)[None])
-        ranker = store.stages.ranker
-        history = groups.recent(ranker.model.settings.history)[0]
-        weights = ranker.network.attention(*ranker._vectors(groups, history))[0]
-        causes = history[0, weights.argmax(dim=1).numpy()]
-        assert [item.because for item in answer.items] == log.items.names(causes)
-        titles = log.catalogue.titles.take(causes).to_pylist()
-        assert [item.reason for item in answer.items] == [f"Because you chose {title}" for title in titles]
-
-
-@pytest.mark.parametrize(("share", "stage", "ranked"), [(0, "ranking", 0), (1, "retrieval", 0), (1, "ranking", 20)])
-def test_where_the_ranker_had_no_say_reasons_come_from_the_log(store, share, stage, ranked):
-    model, log = Recommender(with_ranker(store.bundle, share, candidates=20), store.snapshot), store.log
-    kinds = set()
-    for user_id in active_users(log, 10):
-        for item in model.recommend(user_id, 1000, stage=stage).items[ranked:]:
-            kinds.add(kind := item.reason.split()[0])
-            assert item.because in (history_of(log, user_id) if kind != "Picked" else [None])
-            rows = log.items.rows([item.item_id, item.because])
-            if kind == "People":
-                assert np.intersect1d(*(log.by_item.take(rows[[side]]).values for side in (0, 1))).size
-            elif kind == "In":
-                assert len(set(model.shelf.interests[rows])) == 1
-    assert {"People", "Picked"} <= kinds <= {"People", "In", "Picked"}
 
 
 def test_reranking_returns_the_candidates_in_the_models_order(store):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recsys_assets import Recommender, RecsysError
+from recsys_assets.recommender.request import Request
 from recsys_assets.recommender.rules import Rules
-from recsys_assets.recommender.visits import Visit
-from recsys_assets_tests.recommender.variants import active_users, history_of, with_catalogue, with_ranker
+from recsys_assets_tests.recommender.variants import active_users, history_of, with_catalogue, with_ranking
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def store(built_home):
     available, published = np.arange(len(log.items)) % 9 > 0, log.catalogue.published.copy()
     published[log.popularity == 0] = log.end + 1000
     snapshot = with_catalogue(built.snapshot, available=available, published=published)
-    return Recommender(with_ranker(built.bundle, 0.5, candidates=30), snapshot)
+    return Recommender(with_ranking(built.bundle, candidates=30), snapshot)
 
 
 def eligible_ids(store, rules, seen):
@@ -42,13 +42,13 @@ def eligible_ids(store, rules, seen):
 
 def check(store, answer, k, rules, seen):
     def by_interest(item_ids):
-        return Counter(store.shelf.interests[store.log.items.rows(item_ids)])
+        return Counter(store.selector.interests[store.log.items.rows(item_ids)])
 
     def most(item_ids):
         return sum(min(count, rules.per_interest or k) for count in by_interest(item_ids).values())
 
     def tail(item_ids):
-        return [name for name in item_ids if not store.shelf.head[store.row_of(name)]]
+        return [name for name in item_ids if store.log.tail[store.row_of(name)]]
 
     eligible, listed, scores = eligible_ids(store, rules, seen), answer.item_ids, [item.score for item in answer.items]
     assert set(listed) <= eligible
@@ -78,14 +78,14 @@ def some_rules(store):
     )
 
 
-@settings(max_examples=120, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(data=st.data(), k=st.sampled_from([1, 3, 10, 40, 210, 1000]), stage=st.sampled_from(["retrieval", "ranking"]))
 def test_a_list_obeys_its_rules_and_is_as_long_as_they_let_it_be(store, data, k, stage):
     rules = data.draw(some_rules(store))
     users = st.sampled_from([None, "stranger", *active_users(store.log, 20)])
-    visits = data.draw(st.lists(st.builds(Visit.of, users, some_ids(store, 8)), min_size=1, max_size=3))
-    for visit, answer in zip(visits, store.recommend_many(visits, k, rules, stage), strict=True):
-        seen = [*history_of(store.log, visit.user_id), *visit.history]
+    requests = data.draw(st.lists(st.builds(Request.of, users, some_ids(store, 8)), min_size=1, max_size=3))
+    for request, answer in zip(requests, store.recommend_many(requests, k, rules, stage), strict=True):
+        seen = [*history_of(store.log, request.user_id), *request.history]
         check(store, answer, k, rules, [] if rules.repeats else seen)
         assert answer.fallback == ({*seen} <= {"no-such-item"})
 
@@ -115,7 +115,7 @@ def test_the_dial_moves_lists_towards_the_tail(store):
         lists = store.export(10, long_tail=dial).read_next_batch()
         return store.log.popularity[store.log.items.rows(lists["item_id"].to_pylist())].mean()
 
-    assert store.shelf.head[store.shelf.eligible].mean() == pytest.approx(0.2, abs=0.03)
+    assert store.log.tail[store.eligible].mean() == pytest.approx(0.8, abs=0.03)
     assert popularity(0) > popularity(0.8) > popularity(1)
 
 

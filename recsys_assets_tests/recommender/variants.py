@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from recsys_assets.dataset.log import NO_TIME, Catalogue
+from recsys_assets.dataset.events import Events
+from recsys_assets.dataset.log import NEVER, NO_TIME, Catalogue
 from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.home import Pointer
 
 
-def with_ranker(bundle, share, **settings):
-    ranker = replace(bundle.pcr_ca, share=share, settings=bundle.pcr_ca.settings.model_copy(update=settings))
-    return replace(bundle, pcr_ca=ranker)
+def with_pcr_ca(bundle, **fields):
+    return replace(bundle, model=replace(bundle.model, pcr_ca=replace(bundle.model.pcr_ca, **fields)))
+
+
+def with_ranking(bundle, **settings):
+    return with_pcr_ca(bundle, settings=bundle.model.pcr_ca.settings.model_copy(update=settings))
 
 
 def with_catalogue(snapshot, **columns):
@@ -36,6 +40,8 @@ def with_new_item(snapshot, item_id, title, like):
         pa.concat_arrays([old.categories, old.categories.slice(row, 1)]),
         np.append(old.published, NO_TIME),
         np.append(old.available, True),
+        np.append(old.listed, True),
+        np.append(old.first_logged, NEVER),
         np.vstack([old.tokens, old.tokens[row]]),
     )
     vectors = np.vstack([texts.vectors, texts.vectors[text_row]])
@@ -45,13 +51,11 @@ def with_new_item(snapshot, item_id, title, like):
 
 def with_events(snapshot, user_id, item_ids):
     """As if the user had chosen these items just before the last load."""
-    log, histories = snapshot.log, snapshot.log.histories
-    [user] = log.users.rows([user_id])
-    end, lengths = histories.offsets[user + 1], histories.lengths.copy()
-    lengths[user] += len(item_ids)
-    values = np.insert(histories.values, end, log.items.rows(item_ids))
-    times = np.insert(histories.times, end, [log.end - 1] * len(item_ids))
-    return replace(snapshot, log=replace(log, histories=Sequences.of_lengths(lengths, values, times)))
+    log = snapshot.log
+    lengths = np.bincount(log.users.rows([user_id] * len(item_ids)), minlength=len(log.users))
+    chosen = Events.plain(Sequences.of_lengths(lengths, log.items.rows(item_ids), np.full(len(item_ids), log.end - 1)))
+    chosen.levels[:] = log.usual_level
+    return replace(snapshot, log=replace(log, events=log.events.followed_by(chosen)))
 
 
 def publish(home, snapshot, version="changed"):

@@ -18,16 +18,20 @@ HOSTILE = '</title></svg><img src="x.png" onerror=alert(1)><script>alert(2)</scr
 
 def test_the_page_loads_alone_and_hostile_titles_stay_text(built_home, tmp_path):
     bundle = Recommender.load(built_home.root).bundle
-    log, clusters = bundle.snapshot.log, bundle.uic.clusters
+    log, clusters = bundle.snapshot.log, bundle.model.uic.clusters
     titles = pa.array([f"{HOSTILE} {item_id}\x00" for item_id in log.items.ids.to_pylist()])
-    uic = replace(bundle.uic, clusters=replace(clusters, names=[f"{HOSTILE} {n}\x0b" for n in range(len(clusters))]))
-    recommender = Recommender(replace(bundle, uic=uic, snapshot=with_catalogue(bundle.snapshot, titles=titles)))
+    uic = replace(
+        bundle.model.uic, clusters=replace(clusters, names=[f"{HOSTILE} {n}\x0b" for n in range(len(clusters))])
+    )
+    recommender = Recommender(
+        replace(bundle, model=replace(bundle.model, uic=uic), snapshot=with_catalogue(bundle.snapshot, titles=titles))
+    )
     evaluation = built_home.load(Evaluation, "evaluation")
     rates = {"click rate": Rate(Estimate(0.1, 0.01), Estimate(0.2, 0.01))}
     comparison = Comparison({"champion": 1, "challenger": 2}, {"champion": 50, "challenger": 60}, rates)
     settings = read_settings(built_home.settings_file, {"report.item": "app-17"})[0]
     history, release = [("2024-03-01", 0.9), ("2024-03-02", 0.95)], Release(2, 1, "refused", HOSTILE)
-    make_report(evaluation, recommender, release, comparison, history, settings).write(tmp_path)
+    make_report(evaluation, recommender, release, comparison, history, [], settings).write(tmp_path)
 
     requests, faults = [], []
     with browser_page() as page:

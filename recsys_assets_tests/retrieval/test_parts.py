@@ -1,14 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from scipy import sparse
 
 from recsys_assets.dataset.sequences import Sequences
-from recsys_assets.dataset.vocabulary import Vocabulary
-from recsys_assets.interests.graph import ItemGraph
-from recsys_assets.retrieval.index import ClusterIndex
-from recsys_assets.retrieval.softmax import softmax_loss
-from recsys_assets.retrieval.walk import Walk
+from recsys_assets.retrieval.uic.index import ClusterIndex
+from recsys_assets.retrieval.uic.softmax import softmax_loss
 
 
 def sequences(*rows):
@@ -18,7 +14,7 @@ def sequences(*rows):
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
 def test_the_fused_softmax_equals_autograds_in_value_and_gradients(monkeypatch, precision, tolerance):
-    monkeypatch.setattr("recsys_assets.retrieval.softmax.fast_precision", lambda: precision)
+    monkeypatch.setattr("recsys_assets.retrieval.uic.softmax.fast_precision", lambda: precision)
     torch.manual_seed(0)
     users, items = torch.randn(5, 4, requires_grad=True), torch.randn(9, 4, requires_grad=True)
     bias, targets, weights = torch.randn(9), torch.randint(6, (5, 3)), torch.rand(5, 3).softmax(1)
@@ -42,20 +38,3 @@ def test_the_index_searches_only_the_chosen_clusters_unless_they_hold_too_few():
     for user, allowed in enumerate([in_budget, eligible]):
         ranked = [item for item in np.argsort(-vectors @ users[user]) if allowed[item] and item not in seen[user]]
         assert found[user].tolist() == ranked[:5]
-
-
-def test_the_walk_equals_matrix_products_on_a_catalogue_in_another_order():
-    rng = np.random.default_rng(0)
-    edges = (rng.random((30, 30)) * (rng.random((30, 30)) < 0.4)).astype("f")
-    graph = ItemGraph(Vocabulary.of(map(str, range(30))), sparse.csr_array(edges))
-    history = sequences([3, 8], [5])
-    walk = Walk(graph, Vocabulary.of(map(str, range(29, -1, -1))))
-    items, votes = walk.pool(history, history, np.array([[8, 1, 1], [2, -1, 5]], np.int32), 4, np.ones(30, bool))
-
-    steps = (edges / edges.sum(axis=1, keepdims=True))[::-1, ::-1]
-    start = np.zeros(30)
-    start[[3, 8]] = 0.9 / 1.9, 1 / 1.9
-    reached, pool = start @ steps, items[0][items[0] >= 0]
-    assert sorted(pool) == sorted({1, *[item for item in np.argsort(-reached) if item not in (3, 8)][:4]})
-    expected = np.stack([reached, steps @ start, steps @ reached], axis=1)[pool]
-    np.testing.assert_allclose(votes[0, : len(pool)][:, [0, 3, 4]], expected, rtol=1e-4)

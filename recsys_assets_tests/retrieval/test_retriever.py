@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from recsys_assets.dataset.log import DAY, Queries
+from recsys_assets.content.codebook import pretrain
+from recsys_assets.content.text import ItemTexts
+from recsys_assets.dataset.events import Events
+from recsys_assets.dataset.log import DAY
+from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
-from recsys_assets.dataset.splits import cases_after, time_cut, whole, with_validation
+from recsys_assets.dataset.splits import evaluation_set, time_cut, whole, with_validation
 from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
 from recsys_assets.evaluation.baselines import best_recent_share, popular
-from recsys_assets.interests.clusters import cluster_items
-from recsys_assets.interests.graph import build_graph
-from recsys_assets.interests.pagerank import find_interests
-from recsys_assets.retrieval.fit import caught_up, fit_uic
-from recsys_assets.retrieval.retriever import Retriever
+from recsys_assets.recommender.fitting import fit_retriever
+from recsys_assets.recommender.pipeline import Pipeline
+from recsys_assets.recommender.training import fit_backtest, fit_behind
 from recsys_assets.settings.root import Settings
 from recsys_assets_tests.support import engagements, log_of
 
@@ -22,9 +24,7 @@ TOPICS, ITEMS, UNPLAYED = 6, 300, 12
 PAPER = {"batch_size": 256, "epochs": 12}
 KINDS = {
     "default": {"retrieval": {"epochs": 4}},
-    "within clusters, sampled softmax": {
-        "retrieval": {"epochs": 4, "search_at_least": 60, "negatives": 50, "blend": False}
-    },
+    "within clusters, sampled softmax": {"retrieval": {"epochs": 4, "search_at_least": 60, "negatives": 50}},
     "paper": {"preset": "paper", "retrieval": PAPER},
     "paper with attention": {"preset": "paper", "retrieval": PAPER | {"fusion": "attention"}},
 }
@@ -49,12 +49,11 @@ def text_of(log):
 
 
 def fit(dataset, settings, text, start=None):
-    log = dataset.training
-    graph = build_graph(log.histories, log.items, settings.graph)
-    names = log.catalogue.titles, log.catalogue.categories
-    clusters = cluster_items(graph, text, *names, settings.clusters, 0, start and start.clusters)
-    interests = find_interests(graph, clusters, log.histories.matrix(len(log.items)), settings.interests)
-    return fit_uic(dataset, graph, clusters, interests, text, settings.retrieval, 0, start)
+    return fit_retriever(dataset, ItemTexts(dataset.log.items, text, ""), settings, start)
+
+
+def retrieve(search, requests, k, allowed=None):
+    return search.retrieve(requests, k, requests.excluded, allowed)
 
 
 @pytest.fixture(scope="module")
@@ -68,58 +67,58 @@ def models(log):
     return {kind: fit(dataset, Settings(**settings), text_of(log)) for kind, settings in KINDS.items()}
 
 
-def own_topic_share(retriever, users, k=10):
+def own_topic_fraction(retriever, users, k=10):
     log = retriever.log
-    items = retriever.retrieve(log.queries(users), k).items
+    items = retrieve(retriever, log.requests(users), k).items
     return (topics(log.items)[items] == topics(log.users)[users, None]).mean()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_lists_follow_the_planted_topics(log, models, kind):
-    assert own_topic_share(Retriever(models[kind], log, text_of(log)), np.arange(100)) > 0.9
+    assert own_topic_fraction(models[kind].search(log, text_of(log)), np.arange(100)) > 0.9
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_list_past_the_catalogues_size_has_each_unseen_item_once(log, models, kind):
-    queries = log.queries(np.arange(5))
-    lists = Retriever(models[kind], log, text_of(log)).retrieve(queries, 1000)
+    requests = log.requests(np.arange(5))
+    lists = retrieve(models[kind].search(log, text_of(log)), requests, 1000)
     for row, (items, scores) in enumerate(zip(lists.items, lists.scores, strict=True)):
-        seen = queries.histories.take(np.array([row])).values
+        seen = requests.histories.take(np.array([row])).values
         assert sorted([*items[items != UNKNOWN], *seen]) == list(range(ITEMS))
         assert (np.diff(scores[items != UNKNOWN]) <= 0).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_list_is_the_same_alone_as_in_a_batch(log, models, kind):
-    retriever = Retriever(models[kind], log, text_of(log))
-    together = retriever.retrieve(log.queries(np.arange(30)), 10).items
-    assert retriever.retrieve(log.queries(np.array([7])), 10).items[0].tolist() == together[7].tolist()
+    retriever = models[kind].search(log, text_of(log))
+    together = retrieve(retriever, log.requests(np.arange(30)), 10).items
+    assert retrieve(retriever, log.requests(np.array([7])), 10).items[0].tolist() == together[7].tolist()
 
 
 @pytest.mark.parametrize("kind", ["default", "paper"])
-def test_continuing_on_a_grown_vocabulary_keeps_old_users_and_learns_new_ones(models, kind):
+def test_a_warm_start_on_a_grown_vocabulary_keeps_old_users_and_learns_new_ones(models, kind):
     grown = log_of(topical_events() + topical_events(range(1000, 1100)), [{"item_id": "1000"}])
     model = fit(whole(grown), Settings(**KINDS[kind]), text_of(grown), models[kind])
-    retriever = Retriever(model, grown, text_of(grown))
+    retriever = model.search(grown, text_of(grown))
     for names in (range(100), range(1000, 1100)):
-        assert own_topic_share(retriever, grown.users.rows(map(str, names))) > 0.85
+        assert own_topic_fraction(retriever, grown.users.rows(map(str, names))) > 0.85
 
 
 def test_one_event_of_a_stranger_gives_a_personal_list(log, models):
     history = Sequences.of_lengths(np.array([1]), log.items.rows(["4"]), np.array([log.end - 1]))
-    queries = Queries(history, np.array([UNKNOWN]), np.array([log.end]))
-    items = Retriever(models["default"], log, text_of(log)).retrieve(queries, 10).items
+    requests = Requests.of(Events.plain(history), np.array([UNKNOWN]), log.end)
+    items = retrieve(models["default"].search(log, text_of(log)), requests, 10).items
     assert (topics(log.items)[items] == 4).all()
 
 
 def test_an_item_added_after_training_is_placed_and_found_by_its_text(models):
     added = [str(item) for item in range(ITEMS, ITEMS + UNPLAYED)]
     log = log_of(topical_events(), [{"item_id": item} for item in added])
-    retriever = Retriever(models["default"], log, text_of(log))
+    retriever = models["default"].search(log, text_of(log))
     rows, labels, item_topics = log.items.rows(added), retriever.space.clusters, topics(log.items)
     assert all((item_topics[labels == labels[row]] == item_topics[row]).mean() > 0.9 for row in rows)
     allowed = np.isin(np.arange(len(log.items)), rows)
-    best = retriever.retrieve(log.queries(np.arange(60)), 2, allowed=allowed).items
+    best = retrieve(retriever, log.requests(np.arange(60)), 2, allowed=allowed).items
     assert (item_topics[best] == topics(log.users)[:60, None]).mean() > 0.9
 
 
@@ -130,17 +129,19 @@ def test_where_only_the_trend_matters_lists_are_no_worse_than_recent_popularity(
     log = log_of(
         {"user_id": str(u), "item_id": str(i), "time": int(t)} for u, i, t in zip(users, items, times, strict=True)
     )
-    settings, text = Settings(**KINDS["default"]), np.zeros((len(log.items), 1), np.float32)
-    cut = time_cut(log, settings.split)
-    past, cases = log.before(cut), cases_after(log, cut, settings.split, 0)
-    dataset = with_validation(past, settings.split, 0)
-    ours = (
-        Retriever(caught_up(fit(dataset, settings, text), past, text, settings.graph, 0), past, text)
-        .retrieve(cases.queries, 50)
-        .items
+    settings, text = (
+        Settings(retrieval={"epochs": 2}, ranking={"epochs": 1, "sampled_rows": 20_000}),
+        np.zeros((len(log.items), 1), np.float32),
     )
-    trend = popular(past, cases.queries, 50, best_recent_share(dataset, 50))
-    assert cases.quality(ours)[1].mean() >= cases.quality(trend)[1].mean()
+    cut = time_cut(log, settings.split)
+    past, held_out = log.before(cut), evaluation_set(log, cut, settings.split, 0)
+    dataset = with_validation(past, settings.split, 0)
+    uic, codebook = fit(dataset, settings, text), pretrain(ItemTexts(log.items, text, ""), settings.codebook, 0)
+    pcr_ca = fit_behind(dataset, uic, codebook, text, settings.ranking, 0)
+    model = fit_backtest(dataset, uic, pcr_ca, text, settings).model
+    ours = Pipeline(model, past, text).lists(held_out.requests, 50).items
+    trend = popular(past, held_out.requests, 50, best_recent_share(dataset, 50))
+    assert held_out.quality(ours)[1].mean() >= held_out.quality(trend)[1].mean()
 
 
 def test_a_graph_and_clusters_of_different_vocabularies_cannot_be_combined(models):

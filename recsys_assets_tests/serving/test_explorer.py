@@ -38,7 +38,7 @@ def test_the_explorer_shows_lists_reasons_and_codes_with_titles_as_text(home):
         shows("list", answer := model.recommend(user, per_interest=1))
         page.locator("#list .title").first.click()
         shows("similar", model.similar(answer.item_ids[0]))
-        expect(page.locator("#codes li")).to_have_count(model.bundle.pcr_ca.codebook.books)
+        expect(page.locator("#codes li")).to_have_count(model.bundle.model.pcr_ca.codebook.books)
 
         page.fill("#user", "")
         expect(page.locator("#note")).to_contain_text("recent popular items")

@@ -1,7 +1,6 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -9,7 +8,14 @@ import pytest
 
 from recsys_assets import Recommender
 from recsys_assets.home import Pointer
-from recsys_assets_tests.recommender.variants import active_users, delisting, publish, with_new_item, with_ranker
+from recsys_assets_tests.recommender.variants import (
+    active_users,
+    delisting,
+    publish,
+    with_new_item,
+    with_pcr_ca,
+    with_ranking,
+)
 from recsys_assets_tests.serving.servers import eventually, following, ids_in, register, served, set_alias
 
 
@@ -30,7 +36,7 @@ def state(models):
 
 
 def test_no_request_fails_during_a_promotion_and_a_rollback(home, built):
-    other, users, stop = with_ranker(built.bundle, 5.0), active_users(built.log, 4), threading.Event()
+    other, users, stop = with_ranking(built.bundle, final="pcr_ca"), active_users(built.log, 4), threading.Event()
     models = {1: built, register(home, other): Recommender(other)}
     wanted = {(version, user): model.recommend(user).item_ids for version, model in models.items() for user in users}
     assert any(wanted[1, user] != wanted[2, user] for user in users)
@@ -80,9 +86,9 @@ def test_new_and_delisted_items_arrive_without_a_restart(home, built):
 
 
 def test_a_broken_version_gets_no_traffic_and_a_good_one_after_it_does(home, built):
-    models, ranker = following(home), built.bundle.pcr_ca
+    models, ranker = following(home), built.bundle.model.pcr_ca
     spoilt = {name: values * np.nan if values.dtype.kind == "f" else values for name, values in ranker.weights.items()}
-    set_alias(home, "champion", register(home, replace(built.bundle, pcr_ca=replace(ranker, weights=spoilt))))
+    set_alias(home, "champion", register(home, with_pcr_ca(built.bundle, weights=spoilt)))
     assert state(models) == (1, ["champion"])
 
     set_alias(home, "champion", register(home, built.bundle))

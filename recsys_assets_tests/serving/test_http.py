@@ -62,7 +62,7 @@ def test_a_form_is_told_to_be_json(client):
 
 def test_ids_may_be_numbers_and_k_may_exceed_the_catalogue(client, models):
     reply = client.post("/recommend", json={"user_id": 7, "history": [8], "k": 10_000})
-    assert len(ids_in(reply)) == models.arms["champion"].shelf.eligible.sum()
+    assert len(ids_in(reply)) == models.arms["champion"].eligible.sum()
     assert reply.json()["unknown_items"] == ["8"]
 
 

@@ -7,17 +7,17 @@ import torch
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.content.codes import item_codes
 from recsys_assets.recommender.api import Recommender
-from recsys_assets.recommender.combiner import fit_ranker
-from recsys_assets.recommender.stages import Stages
-from recsys_assets.retrieval.fit import fit_uic
+from recsys_assets.recommender.pipeline import Pipeline
+from recsys_assets.recommender.training import fit_behind
+from recsys_assets.retrieval.uic.fit import fit_uic
 from recsys_assets.settings.root import Settings
 from recsys_assets.training.device import computing_on
 from recsys_assets_tests.training.far_device import OnFarDevice
 
 
 def lists(trained, uic, pcr_ca):
-    queries = trained.log.queries(np.flatnonzero(trained.log.histories.lengths)[:40])
-    return Stages(uic, replace(pcr_ca, share=0.5), trained.log, trained.text).lists(queries, 10)
+    requests = trained.log.requests(np.flatnonzero(trained.log.histories.lengths)[:40])
+    return Pipeline(replace(trained.model, uic=uic, pcr_ca=pcr_ca), trained.log, trained.text).lists(requests, 10)
 
 
 def test_the_stand_in_refuses_what_a_gpu_would():
@@ -43,9 +43,9 @@ def test_exports_and_files_are_scored_on_the_device_and_requests_on_the_cpu(buil
     assert recommender.export().read_all()["item_id"] == plain["item_id"]
     assert len(recommender.score(plain[:20])) == 20
     assert recommender.recommend(plain["user_id"][0].as_py()).items
-    assert not recommender._for_batches.stages.retriever.search.vectors.is_cpu
-    assert not recommender._for_batches.stages.ranker.table.semantic.is_cpu
-    assert recommender.stages.retriever.search.vectors.is_cpu
+    assert not recommender._for_batches.pipeline.search.vectors.is_cpu
+    assert not recommender._for_batches.pipeline.pcr_ca.table.semantic.is_cpu
+    assert recommender.pipeline.search.vectors.is_cpu
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(
     monkeypatch.setattr("torch.cpu.get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
     monkeypatch.setattr("recsys_assets.training.layers._LARGE_TABLE", large)
     monkeypatch.setattr("recsys_assets.training.loop.mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
-    monkeypatch.setattr("recsys_assets.ranking.examples._FEWEST_STEPS", 1)
+    monkeypatch.setattr("recsys_assets.ranking.pcr_ca.examples._FEWEST_STEPS", 1)
     once, past, known = {"epochs": 1}, trained.backtest, trained.backtest_uic
     settings, text = (
         Settings(preset=preset, codebook=once, retrieval=once, ranking=once),
@@ -66,6 +66,6 @@ def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(
     with OnFarDevice():
         codebook = pretrain(trained.texts, settings.codebook, 0)
         uic = fit_uic(past, known.graph, known.clusters, known.interests, text, settings.retrieval, 0)
-        pcr_ca = fit_ranker(past, uic, codebook, text, settings.ranking, 0)
+        pcr_ca = fit_behind(past, uic, codebook, text, settings.ranking, 0)
         assert len(item_codes(pcr_ca.network().autoencoder, trained.texts)) == len(trained.texts.items)
     assert np.isfinite(lists(trained, uic, pcr_ca).scores).all()

@@ -56,7 +56,7 @@ def feature(*, of: Scope) -> Callable[[Compute], Compute]:
     """
 
     def register(compute: Compute) -> Compute:
-        FEATURES.register(compute.__name__)(Feature(compute.__name__, of, compute))
+        FEATURES.add(compute.__name__, Feature(compute.__name__, of, compute), compute.__module__)
         return compute
 
     return register

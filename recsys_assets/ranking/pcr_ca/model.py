@@ -34,7 +34,10 @@ class PcrCaModel:
     features: tuple[str, ...] = NAMES
     """The names of the network's inputs."""
 
-    def network(self) -> PcrCa:
+    def require_inputs(self) -> None:
         require_features("PCR-CA", self.features, NAMES, in_order=True)
+
+    def network(self) -> PcrCa:
+        self.require_inputs()
         network = PcrCa(len(self.items), AutoEncoder(self.text_width, self.codebook), self.settings)
         return restore(network, self.weights)

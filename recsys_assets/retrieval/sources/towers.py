@@ -1,5 +1,7 @@
 """UIC's candidates: the towers' nearest items, within the user's interests."""
 
+import math
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -8,7 +10,7 @@ from recsys_assets.retrieval.source import Context, Scores, Source, source
 from recsys_assets.storage import Weights
 
 UIC = "uic"
-_COUNT, _COUNT_FOR_NOW = 100, 40
+_FOR_NOW = 0.4  # more candidates, by the vector for the request's time, as a fraction of the others
 _REFERENCE_ITEMS = 512
 _INTEREST_DECAY = 0.97
 
@@ -28,11 +30,11 @@ class Uic(Source):
         self.cluster_fractions = np.bincount(space.clusters, fractions, space.interests.shape[1]).astype(np.float32)
 
     def propose(self, requests: Requests, allowed: np.ndarray) -> np.ndarray:
-        users = requests.cached(self.search.user_vectors)
+        users, wanted = requests.cached(self.search.user_vectors), self.context.tower_candidates
         return np.hstack(
             [
                 self.search.nearest(requests, users[:, at], requests.excluded, count, allowed)
-                for at, count in enumerate((_COUNT, _COUNT_FOR_NOW))
+                for at, count in enumerate((wanted, math.ceil(_FOR_NOW * wanted)))
             ]
         )
 

@@ -68,6 +68,6 @@ class Towers(nn.Module, ABC):
         return item_vectors
 
 
-TOWERS: Parts[type[Towers]] = Parts("towers")
+TOWERS: Parts[type[Towers]] = Parts("pair of towers")
 towers = TOWERS.register
 towers_named = TOWERS.named
