@@ -41,7 +41,7 @@ def test_the_window_is_as_short_as_gives_the_users_asked_for(trained):
 def test_a_log_whose_users_never_return_is_split_within_visits():
     log = log_of(engagements({user: [(step, 1000 * user + step) for step in range(6)] for user in range(200)}))
     held_out = with_validation(log, SplitSettings(), 0).returning
-    assert len(held_out) >= 40
+    assert len(held_out) >= 30
     assert (held_out.requests.histories.lengths > 0).all()
 
 

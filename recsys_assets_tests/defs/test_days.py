@@ -7,11 +7,16 @@ import pytest
 
 import recsys_assets
 from recsys_assets import Recommender, RecsysError
+from recsys_assets.dataset.splits import evaluation_set
 from recsys_assets.defs.graph import definitions
+from recsys_assets.evaluation.gate import Decision
+from recsys_assets.evaluation.scores import K
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.operation.plan import Plan
+from recsys_assets.recommender.pipeline import Pipeline
 from recsys_assets.recommender.training import Backtested
+from recsys_assets.settings.models import SplitSettings
 from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in, loaded, query, rows_of, versions
 
 MODELS = ("backtest/uic_model", "backtest/pcr_ca_model")
@@ -69,6 +74,28 @@ def test_the_served_model_is_the_gated_one_fine_tuned(second_run):
     np.testing.assert_equal(served.ranker.trees.leaves[: len(gated.ranker.trees)], gated.ranker.trees.leaves)
     for network in ("uic_model", "pcr_ca_model"):
         assert second_run.require(network).facts["continued"]
+
+
+def test_the_gate_scores_the_served_champion_on_events_that_it_has_not_seen(first_run, second_run):
+    champion, today = Recommender.load(first_run.root).bundle.model, Recommender.load(second_run.root)
+    held_out = evaluation_set(today.log, champion.trained_through, SplitSettings(), 0)
+    yesterday = Pipeline(champion, today.log.before(champion.trained_through), today.snapshot.text)
+    expected = held_out.quality(yesterday.lists(held_out.requests, K).items)[1]
+    assert expected.any()
+    np.testing.assert_allclose(second_run.load(Decision, "gate").evidence.scores[:, 1], expected)
+
+
+def test_yesterdays_lists_are_scored_on_todays_events(first_run, second_run):
+    listed = dict(query(first_run, "select user_id, list(item_id order by rank) from recommendations group by 1"))
+    gains, scores = 1 / np.log2(2 + np.arange(K)), []
+    for user, chosen in days(FIRST_DAYS + 1).groupby("user_id").item_id:
+        if user in listed:
+            hits = np.isin(listed[user], chosen)
+            scores.append(gains[: len(hits)] @ hits / gains[: len(chosen)].sum())
+    assert not query(first_run, "from served_quality")
+    assert query(second_run, "select version, users, ndcg from served_quality") == [
+        (1, len(scores), pytest.approx(np.mean(scores)))
+    ]
 
 
 def test_tables_come_back_after_the_warehouse_is_deleted(home):

@@ -62,7 +62,7 @@ def test_slices_and_spreads_of_lists_that_are_known():
     lists = {POPULAR: np.full((20, 1), hit), FINAL: np.where(users < 10, hit, new)[:, None]}
 
     groups = [(group.name, group.ndcg[FINAL].mean) for group in engagement_groups(held_out, lists)]
-    assert groups == [("1", 0), ("1", 0), ("2", 1), ("2", 1)]
+    assert groups == [("1", 0), ("2", 1)]
     fresh, _ = item_slices(past, held_out, lists)
     assert (fresh.users, fresh.best_baseline, fresh.gains[POPULAR].mean) == (20, POPULAR, 0.5)
     found = spreads(past, held_out, lists)
