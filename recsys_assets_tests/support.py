@@ -30,7 +30,6 @@ QUICK = {
     "retrieval.epochs": 3,
     "ranking.epochs": 2,
     "split.windows": 2,
-    "ranking.trees": 40,
 }
 
 

@@ -52,8 +52,8 @@ def read_log(
         create or replace temp view numbered as
         select known.*, user_row, item_row from known join user_rows using (user_id) join item_rows using (item_id)""")
 
-    for kind in ("user", "item"):
-        db.register(f"{kind}_features", usable_features(db, kind, before).to_arrow_table())
+    db.register("user_features", usable_features(db, "user", before).to_arrow_table())
+    db.register("item_features", usable_features(db, "item", before).to_arrow_table())
 
     users = db.sql("from user_rows left join user_features using (user_id) order by user_row").to_arrow_table()
     events = users["events"].to_numpy()

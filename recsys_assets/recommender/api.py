@@ -91,7 +91,8 @@ class Recommender:
         self, asked: Sequence[Request], k: int = 10, rules: Rules = _NO_RULES, stage: Stage = "ranking"
     ) -> list[Recommendations]:
         """The same lists as one at a time, and much sooner."""
-        length, now, answers = self._length(k), self.snapshot.now(), {}
+        length, now = self._length(k), self.snapshot.now()
+        answers: dict[int, Recommendations] = {}
         # A batch shares its kind of list, and the items that are out by its time.
         alike: dict[tuple[ListKind, int], list[int]] = defaultdict(list)
         for place, request in enumerate(asked):

@@ -89,4 +89,4 @@ def _grades(targets: Feedback, items: np.ndarray) -> np.ndarray:
     """1 for an engagement of another type than the label's, 2 for one with a lukewarm rating, and 3 for the rest."""
     labelled = targets.where(targets.labelled)
     strong = labelled.where(~labelled.lukewarm)
-    return np.sum([part.contains(items) for part in (targets, labelled, strong)], axis=0, dtype=np.int8)
+    return np.stack([part.contains(items) for part in (targets, labelled, strong)]).sum(axis=0, dtype=np.int8)

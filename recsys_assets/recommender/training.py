@@ -66,7 +66,8 @@ def fit_backtest(
     """From models that stand at the start of validation, to one at the end of the dataset's log."""
     log, untrained = dataset.training, FinalRanker.untrained()
     model = _with_sources(Model(uic, pcr_ca, schema_of(settings), {}, untrained, untrained), log)
-    away, windows = staying_away(dataset.log, dataset.withheld, log.end), []
+    away = staying_away(dataset.log, dataset.withheld, log.end)
+    windows: list[TrainingSet] = []
     ends = [*dataset.cuts[1:], dataset.log.end] if settings.ranking.final == "trees" else [dataset.log.end]
     for end in progress.track(ends, "ranking: windows"):
         later = dataset.log.events_before(end)

@@ -18,7 +18,6 @@ TINY = {
     "ranking.epochs": 1,
     "ranking.sampled_rows": 2000,
     "ranking.candidates": 20,
-    "ranking.trees": 8,
     "split.windows": 1,
     "list_length": 5,
     "operation.settle_seconds": 0,

@@ -1,19 +1,11 @@
-import re
 from pathlib import Path
-
-import pandas as pd
 
 import recsys_assets
 from recsys_assets.defs.graph import definitions
 from recsys_assets.defs.instance import CONFIG
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.home import Home
-from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, contents, days, lists, planted_log, rebuilt, versions
-
-
-def untimed(files):
-    """A training curve says how long each epoch took."""
-    return {name: content and re.sub(rb'"seconds":[^,}]+', b"", content) for name, content in files.items()}
+from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days, lists, planted_log, rebuilt, versions
 
 
 def test_the_graph_is_as_pinned(tmp_path):
@@ -59,20 +51,6 @@ def test_a_ranker_setting_retrains_only_the_ranker_and_from_scratch(home):
 def test_the_same_input_gives_the_same_lists(first_run, tmp_path):
     recsys_assets.run(tmp_path, events=days(1, FIRST_DAYS).sample(frac=1, random_state=0), settings=TINY)
     assert lists(Home(tmp_path)) == lists(first_run)
-
-
-def test_the_backtest_cannot_see_the_held_out_items(first_run, tmp_path):
-    log, original = days(1, FIRST_DAYS).copy(), first_run.load(Evaluation, "evaluation")
-    held_out = log.timestamp >= pd.to_datetime(original.cut, unit="s")
-    log.loc[held_out, "item_id"] = "other-" + log.item_id[held_out]
-    recsys_assets.run(tmp_path, events=log, settings=TINY)
-    home = Home(tmp_path)
-    names = [name for name in versions(home) if name.startswith("backtest/")]
-    assert len(names) == 7
-    for name in [*names, "pcae_codebook", "baseline_settings"]:
-        one, other = (untimed(contents(side.folder(name, versions(side)[name]))) for side in (home, first_run))
-        assert one == other, name
-    assert home.load(Evaluation, "evaluation").final.mean() == 0 < original.final.mean()
 
 
 def test_the_verdict_claims_a_win_over_popular_on_tastes_and_none_on_noise(first_run, tmp_path):

@@ -56,7 +56,7 @@ def test_new_users_are_those_with_nothing_before_the_cut(trained, pipeline):
 def test_slices_and_spreads_of_lists_that_are_known():
     """All chose the hit, and user n also n items of their own. Later all chose the newcomer."""
     histories = {f"{n:02}": [("hit", 0), *((f"{n}-{own}", 1) for own in range(n // 10)), ("new", 9)] for n in range(20)}
-    log = log_of(engagements(histories))
+    log = log_of(engagements(histories), [{"item_id": "new"}])
     past, users, (hit, new) = log.before(5), np.arange(20), log.items.rows(["hit", "new"])
     held_out = EvaluationSet(past.requests(users), log.histories.where(log.histories.times > 5))
     lists = {POPULAR: np.full((20, 1), hit), FINAL: np.where(users < 10, hit, new)[:, None]}

@@ -47,7 +47,7 @@ def test_python_cli_http_mlflow_and_export_give_the_same_lists(built_home, model
     [idle] = python.log.users.names(python.log.histories.lengths.argmin()[None])
     users = [idle, *active_users(python.log, 12)]
     lists = {user: python.recommend(user, 7, **rules).item_ids for user in users}
-    assert python.recommend(idle).fallback
+    assert {item.reason for item in python.recommend(idle).items} == {"Picked for your profile and context"}
     assert {len(items) for items in lists.values()} == {7}
 
     for user in users[:2]:
