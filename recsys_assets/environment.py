@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _NO_TELEMETRY = {f"{library}_DISABLE_TELEMETRY": "true" for library in ("DAGSTER", "HF_HUB", "MLFLOW")}
-# On macOS, torch, faiss, scikit-learn and LightGBM each load their own copy of the OpenMP runtime. The second to start
+# On macOS, torch, faiss and scikit-learn each load their own copy of the OpenMP runtime. The second to start
 # aborts the process unless duplicates are allowed, and then their worker threads crash, so none may be started.
 _ONE_OPENMP_THREAD = {"KMP_DUPLICATE_LIB_OK": "TRUE", "OMP_NUM_THREADS": "1"}
 

@@ -1,6 +1,5 @@
 """Cutting a log in time, into what models learn from and windows of what users did next."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,6 +16,7 @@ _FEWEST_USERS = 5
 _FEW_USERS = 50
 _LONGEST_WINDOW = 0.25  # as a fraction of the engagements
 _LEAST_TRAINING = 0.5
+_MID_VISIT = 1000  # requests
 
 
 @dataclass(frozen=True)
@@ -78,51 +78,37 @@ class Dataset:
 
     log: Log
     validation_start: int
-    withheld: np.ndarray
-    """Beside `log.events.values`: the last events of some users who have stayed away since before validation."""
     validation: EvaluationSet
-    """For early stopping: the first window's returning users, and those who stay away."""
+    """For early stopping: `returning`, and requests in the middle of a visit."""
+    returning: EvaluationSet
+    """The users who returned in the first window."""
     cuts: list[int] = field(default_factory=list)
     """Where each window starts, oldest first. The last one ends with the log."""
 
     @cached_property
     def training(self) -> Log:
         """The log at the start of validation."""
-        return replace(self.log, events=self.log.events.where(~self.withheld)).events_before(self.validation_start)
-
-    @cached_property
-    def returning(self) -> EvaluationSet:
-        """The part of `validation` that is judged on the future."""
-        return self.validation.take(np.flatnonzero(self.validation.targets.first_times(0) >= self.validation_start))
+        return self.log if self.validation_start >= self.log.end else self.log.events_before(self.validation_start)
 
 
 def whole(log: Log) -> Dataset:
     nobody = log.requests(np.zeros(0, np.int32))
-    return Dataset(log, log.end, np.zeros(len(log.events.values), bool), EvaluationSet.of(nobody, nobody.events))
+    nothing = EvaluationSet.of(nobody, nobody.events)
+    return Dataset(log, log.end, nothing, nothing)
 
 
 def with_validation(log: Log, settings: SplitSettings, seed: int) -> Dataset:
-    """Hold out the last few windows and, for some users who aren't in them, the last tenth of their events.
-
-    The windows show what returning users want now. They say nothing of those who stay away, who need lists too.
-    """
+    """Hold out the last few windows."""
     cuts = [time_cut(log, settings)]
     while len(cuts) < settings.windows:
         earlier = _window_start(log.events_before(cuts[0]), settings)
         if earlier is None or log.share_before(np.array(earlier)) < _LEAST_TRAINING:
             break
         cuts.insert(0, earlier)
-    start, events = cuts[0], log.events
-    away = np.flatnonzero((log.histories.lengths >= 2) & (events.last_times(start) < start))
-    # The same users from day to day, so that a warm-started model has not learnt their targets.
-    draws = [hashlib.blake2b(f"{seed} {name}".encode(), digest_size=8).digest() for name in log.users.names(away)]
-    away = away[np.argsort(np.frombuffer(b"".join(draws), "<u8"))[: min(len(away) // 2, settings.most_users // 2)]]
-    tenth = np.zeros(len(events), int)
-    tenth[away] = -(-events.lengths[away] // 10)
-    withheld = events.places_from_end < tenth[events.owners]
     first_window = log.events_before(cuts[1]) if len(cuts) > 1 else log
-    validation = evaluation_set(first_window, start, settings, seed).followed_by(staying_away(log, withheld, start))
-    return Dataset(log, start, withheld, validation, cuts)
+    returning = evaluation_set(first_window, cuts[0], settings, seed)
+    visiting = mid_visit(log, cuts[0], _MID_VISIT, np.random.default_rng(seed))
+    return Dataset(log, cuts[0], returning.followed_by(visiting), returning, cuts)
 
 
 def evaluation_set(log: Log, cut: int, settings: SplitSettings, seed: int, *, repeats: bool = False) -> EvaluationSet:
@@ -151,12 +137,6 @@ def first_visit(log: Log, cut: int, most: int, rng: np.random.Generator, given: 
         rng.permutation(np.flatnonzero((events.first_times(cut - 1) >= cut) & (events.lengths > given)))[:most]
     )
     return _asked_after(log, users, np.full(len(users), given), cut, False)
-
-
-def staying_away(log: Log, withheld: np.ndarray, cut: int) -> EvaluationSet:
-    held = log.events.sums(withheld).astype(int)
-    users = np.flatnonzero(held)
-    return _asked_after(log, users, (log.events.lengths - held)[users], cut, False)
 
 
 def time_cut(log: Log, settings: SplitSettings) -> int:

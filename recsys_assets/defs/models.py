@@ -214,7 +214,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 
     if live:
 
-        @asset("lightgbm", *_RANKER, starts_from=RANKER)
+        @asset("pytorch", *_RANKER, starts_from=RANKER)
         def final_ranker(
             dataset: Dataset,
             uic_model: UicModel,
@@ -222,14 +222,14 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
             item_text_embeddings: ItemTexts,
             project: Project,
         ) -> dg.Output[Model]:
-            """The whole model to serve: the gated one, with more trees for the test window, and the live networks."""
+            """The whole model to serve: the gated one, fine-tuned on the test window."""
             backtested, text = project.home.load(Backtested, RANKER), item_text_embeddings.on(dataset.log.items)
             model = fit_live(dataset, backtested, uic_model, pcr_ca_model, text, project.settings)
             return dg.Output(model, metadata=_ranker_metadata(model))
 
     else:
 
-        @asset("lightgbm", *_RANKER)
+        @asset("pytorch", *_RANKER)
         def final_ranker(
             dataset: Dataset,
             uic_model: UicModel,
@@ -237,7 +237,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
             item_text_embeddings: ItemTexts,
             project: Project,
         ) -> dg.Output[Backtested]:
-            """Boosted trees, fitted on the pipeline's own candidates as both networks walk through the windows."""
+            """A listwise network, fitted on the pipeline's own candidates as both networks walk through the windows."""
             text = item_text_embeddings.on(dataset.log.items)
             backtested = fit_backtest(dataset, uic_model, pcr_ca_model, text, project.settings)
             counts = {"windows": len(dataset.cuts), "requests": len(backtested.examples.plain)}
@@ -249,7 +249,7 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
 def _ranker_metadata(model: Model) -> dict[str, Any]:
     return {
         "sources": ", ".join(model.schema.sources),
-        "trees": len(model.ranker.trees),
-        "trees_for_repeats": len(model.repeat_ranker.trees),
-        "gains": markdown(["source or feature", "fraction of the gain"], feature_gains(model.ranker).items()),
+        "features": len(model.ranker.columns),
+        "trained_for_repeats": model.repeat_ranker.is_trained,
+        "importance": markdown(["source or feature", "importance"], feature_gains(model.ranker).items()),
     }

@@ -1,6 +1,5 @@
 """What each candidate source finds, and what each feature is worth to the final ranker."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -49,8 +48,6 @@ def _figures(pipeline: Pipeline, held_out: EvaluationSet, proposed: Iterable[np.
 
 
 def feature_gains(ranker: FinalRanker) -> dict[str, float]:
-    """Each source's or feature's fraction of what the trees' splits gained in training, the largest first."""
-    gains: Counter[str] = Counter()
-    for column, gain in zip(ranker.columns, ranker.gains, strict=True):
-        gains[column.partition(".")[0]] += gain  # type: ignore[assignment]
-    return {name: gain / gains.total() for name, gain in gains.most_common() if gain}
+    """Each source's or feature's fraction of the final ranker's importance, the largest first."""
+    gains = {name: gain for name, gain in ranker.importance.items() if gain > 0}
+    return {name: gains[name] / sum(gains.values()) for name in sorted(gains, key=gains.__getitem__, reverse=True)}

@@ -1,110 +1,149 @@
-"""The final ranker: boosted trees over every source's score, PCR-CA's and the features."""
+"""The final ranker: a small listwise network over every source's score, PCR-CA's and the features."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from recsys_assets.dataset.sequences import ranges
+from recsys_assets.ranking.examples import Examples, as_matrix
 from recsys_assets.ranking.features.protocol import Columns, require_features
-from recsys_assets.ranking.trees import DEPTH, Trees
+from recsys_assets.ranking.scaling import Scaling
+from recsys_assets.settings.section import Schedule
+from recsys_assets.storage import Weights
+from recsys_assets.training.device import full_precision
+from recsys_assets.training.layers import long, padded
+from recsys_assets.training.loop import seeded, shuffled_batches, train
+from recsys_assets.training.weights import restore, weights_of
 
-_MISSING = np.float32(-1e30)  # below every value, so that a tree can split it off
-_FEWEST_GROUPS = 20
-_PARAMETERS = {
-    "objective": "lambdarank",
-    "label_gain": [0, 0.15, 0.5, 1],
-    "lambdarank_truncation_level": 20,
-    "learning_rate": 0.05,
-    "num_leaves": 24,
-    "max_depth": DEPTH,
-    "min_data_in_leaf": 100,
-    "lambda_l2": 10,
-    "feature_fraction": 0.3,
-    "max_bin": 63,
-    "use_missing": False,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbose": -1,
-}
+_HIDDEN = (96, 48)
+_SCHEDULE = Schedule(batch_size=32, learning_rate=0.002, weight_decay=0.05, averaging=3)  # a batch is of requests
+_FEWEST_REQUESTS = 20
+_REQUESTS_FOR_IMPORTANCE = 500
+_HEAVY_USERS = 0.7  # a request's hits count as their number to the power of 1 less this
+_NEARLY_ALL = 0.98
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Candidates with their grades, in a group for each request. They name no user."""
+class _Network(nn.Module):
+    """It starts at zero, so that an untrained one leaves the prior as it is."""
 
-    columns: list[str]
-    values: np.ndarray  # float32 [columns, rows]
-    grades: np.ndarray  # int8 [rows]; 0 was not engaged with
-    sizes: np.ndarray  # [groups]
-    weights: np.ndarray  # [groups]
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        first, second = _HIDDEN
+        self.hidden = nn.Sequential(nn.Linear(inputs, first), nn.SiLU(), nn.Linear(first, second), nn.SiLU())
+        self.direct, self.out = nn.Parameter(torch.zeros(inputs)), nn.Parameter(torch.zeros(second))
 
-    @classmethod
-    def joined(cls, parts: "list[Examples]") -> "Examples":
-        filled = [part for part in parts if len(part)] or [cls.none()]
-        arrays = zip(*((part.values, part.grades, part.sizes, part.weights) for part in filled), strict=True)
-        return cls(filled[0].columns, *map(np.hstack, arrays))
-
-    @classmethod
-    def none(cls) -> "Examples":
-        return cls([], np.zeros((0, 0), np.float32), np.zeros(0, np.int8), np.zeros(0, np.int64), np.zeros(0))
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def take(self, groups: np.ndarray) -> "Examples":
-        rows = ranges((np.cumsum(self.sizes) - self.sizes)[groups], self.sizes[groups])
-        return Examples(self.columns, self.values[:, rows], self.grades[rows], self.sizes[groups], self.weights[groups])
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs @ self.direct + self.hidden(inputs) @ self.out
 
 
 @dataclass(frozen=True)
 class FinalRanker:
-    """The trees correct a prior, which alone orders the lists of a log too small to fit any."""
+    """The network corrects a prior, which alone orders the lists of a log too small to train it."""
 
     columns: list[str]
-    """The schema: the features that the trees read, by name."""
-    trees: Trees
-    gains: list[float]
-    """What each column's splits gained in training."""
+    """The schema: the features that the network reads, by name."""
+    scaling: Scaling
+    weights: Weights
+    longest_absence: float
+    """In seconds. Hardly any user in training came back after longer, so the ranker knows nothing of such users."""
+    importance: dict[str, float]
+    """By source or feature: how much the training loss rises without it."""
 
     @classmethod
     def untrained(cls) -> "FinalRanker":
-        return cls([], Trees.of([]), [])
+        return cls([], Scaling(*[np.zeros((0, 1), np.float32)] * 3, np.zeros(0, int)), {}, 0.0, {})
 
-    def scores(self, columns: Columns, shape: tuple[int, ...]) -> np.ndarray:
-        require_features("The final ranker", self.columns, columns)
-        corrections = self.trees.predict(as_matrix(columns, self.columns, shape)).reshape(shape)
-        return corrections + _prior(columns)
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.weights)
 
-    def trained(self, examples: Examples, trees: int, seed: int) -> "FinalRanker":
-        """With so many more trees."""
-        import lightgbm
-
-        if len(examples) < _FEWEST_GROUPS:
+    def trained(self, examples: Examples, epochs: int, seed: int) -> "FinalRanker":
+        """For so many more epochs."""
+        if len(examples) < _FEWEST_REQUESTS:
             return self
-        values = dict(zip(examples.columns, examples.values, strict=True))
-        columns = self.columns or [name for name, column in values.items() if column.min() < column.max()]
-        rows = lightgbm.Dataset(
-            as_matrix(values, columns, examples.grades.shape).T,
-            examples.grades,
-            group=examples.sizes,
-            weight=np.repeat(examples.weights, examples.sizes),
-            init_score=self.scores(values, examples.grades.shape),
+        rng, values = seeded(seed), examples.by_name
+        columns = self.columns or [name for name, column in values.items() if _varies(column)]
+        matrix = as_matrix(values, columns, examples.gains.shape)
+        scaling = self.scaling if self.is_trained else Scaling.of(matrix)
+        network = self.network() if self.is_trained else _Network(len(scaling.sources))
+        lists = _Lists(examples, scaling.inputs(matrix).contiguous())
+        train(
+            network,
+            _SCHEDULE.continuing(epochs) if self.is_trained else _SCHEDULE.model_copy(update={"epochs": epochs}),
+            name="final ranker",
+            batches=lambda: shuffled_batches(len(examples), _SCHEDULE.batch_size, rng),
+            losses=lambda groups: {"listwise": lists.loss(network, groups)},
         )
-        booster = lightgbm.train(_PARAMETERS | {"seed": seed}, rows, trees)
-        gains = booster.feature_importance("gain") + (self.gains or 0)
-        grown = self.trees.followed_by(Trees.of(booster.dump_model()["tree_info"]))
-        return replace(self, columns=columns, trees=grown, gains=gains.tolist())
+        parts = np.array([name.partition(".")[0] for name in columns])[scaling.sources]
+        absences = examples.absences[examples.absences > 0]
+        return replace(
+            self,
+            columns=columns,
+            scaling=scaling,
+            weights=weights_of(network),
+            longest_absence=float(np.quantile(absences, _NEARLY_ALL)) if len(absences) else 0.0,
+            importance=lists.importance(network, parts, rng.permutation(len(examples))[:_REQUESTS_FOR_IMPORTANCE]),
+        )
+
+    def network(self) -> _Network:
+        return restore(_Network(len(self.scaling.sources)), self.weights)
 
 
-def as_matrix(columns: Columns, names: list[str], shape: tuple[int, ...]) -> np.ndarray:
-    """[names, rows], where each column is broadcast to `shape` and flattened."""
-    matrix = np.empty((len(names), *shape), np.float32)
-    for row, name in zip(matrix, names, strict=True):
-        row[...] = columns[name]
-    return np.fmax(matrix, _MISSING, out=matrix).reshape(len(names), int(np.prod(shape)))
+class Scorer:
+    """A final ranker at work, on the device where it was made."""
+
+    def __init__(self, ranker: FinalRanker) -> None:
+        self.ranker, self.network = ranker, ranker.network() if ranker.is_trained else None
+
+    @torch.no_grad()
+    def __call__(self, columns: Columns, shape: tuple[int, ...]) -> np.ndarray:
+        prior = np.broadcast_to(_prior(columns), shape)
+        if self.network is None:
+            return prior.copy()
+        require_features("The final ranker", self.ranker.columns, columns)
+        inputs = self.ranker.scaling.inputs(as_matrix(columns, self.ranker.columns, shape))
+        return prior + self.network(inputs).numpy(force=True).reshape(shape)
+
+
+class _Lists:
+    def __init__(self, examples: Examples, inputs: Tensor) -> None:
+        self.inputs, self.sizes, self.starts = inputs, examples.sizes, np.cumsum(examples.sizes) - examples.sizes
+        self.prior = torch.as_tensor(np.broadcast_to(_prior(examples.by_name), examples.gains.shape).copy())
+        totals = np.add.reduceat(examples.gains, self.starts).clip(1)
+        weights = np.repeat(examples.weights / totals**_HEAVY_USERS, self.sizes)
+        self.targets = torch.as_tensor((examples.gains * weights).astype(np.float32))
+
+    @full_precision()
+    def loss(self, network: _Network, groups: np.ndarray, mask: Tensor | float = 1.0) -> Tensor:
+        """The softmax loss of each hit against its request's misses. Hits don't compete with each other."""
+        rows, owners = (
+            long(ranges(self.starts[groups], self.sizes[groups])),
+            long(np.repeat(np.arange(len(groups)), self.sizes[groups])),
+        )
+        targets, inputs = self.targets[rows], self.inputs.index_select(0, padded(rows)) * mask
+        scores = (network(inputs)[: len(rows)] + self.prior[rows]).clamp(-60, 60)
+        misses = torch.full([len(groups)], 1e-30).index_add(0, owners, scores.exp() * (targets == 0))
+        return (targets * functional.softplus(misses.log()[owners] - scores)).sum() / len(groups)
+
+    @torch.no_grad()
+    def importance(self, network: _Network, parts: np.ndarray, groups: np.ndarray) -> dict[str, float]:
+        """Each part's inputs are set to their means in turn."""
+        whole = self.loss(network, groups).item()
+        return {
+            part: self.loss(network, groups, torch.as_tensor(parts != part)).item() - whole
+            for part in dict.fromkeys(parts.tolist())
+        }
+
+
+def _varies(column: np.ndarray) -> bool:
+    known = column[~np.isnan(column)]
+    return bool(len(known) and (len(known) < len(column) or known.min() < known.max()))
 
 
 def _prior(columns: Columns) -> np.ndarray:
     """What the towers expect, and for an item that the user keeps coming back to, that they will again."""
-    towers = np.fmax(columns.get("uic.log_probability", 0), -30)
-    return np.asarray(0.4 * towers + 2 * np.log1p(np.fmax(columns.get("own.days", 0) - 1, 0)), np.float32)
+    towers = np.fmax(columns.get("uic.log_probability_now", 0), -30)
+    return np.asarray(0.6 * towers + 2 * np.log1p(np.fmax(columns.get("own.days", 0) - 1, 0)), np.float32)

@@ -11,14 +11,15 @@ from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.splits import EvaluationSet, evaluation_set, first_visit, mid_visit
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.pieces import side_by_side
-from recsys_assets.ranking.final import Examples, as_matrix
+from recsys_assets.ranking.examples import Examples, as_matrix
 from recsys_assets.recommender.pipeline import Pipeline, packed
 from recsys_assets.settings.root import Settings
 
 _NEGATIVES_KEPT = 0.25
 _MOST_POSITIVES = 12
 _MID_VISIT, _FIRST_VISIT = 600, 150  # requests in a window
-_SIDE_WEIGHT = 0.5  # of those and of users who stay away, beside a returning user's
+_SIDE_WEIGHT = 0.5  # of those, beside a returning user's
+_LUKEWARM, _OTHER_TYPE = 0.3, 0.15  # the gains of a middling rating, and of another type than the label
 _COMMON_REPEATS = 0.03  # as a fraction of the engagements
 _REQUESTS_AT_ONCE = 128
 
@@ -39,7 +40,7 @@ def has_repeats(log: Log) -> bool:
     return bool(1 - log.histories.firsts.mean() >= _COMMON_REPEATS)
 
 
-def window_examples(pipeline: Pipeline, log: Log, settings: Settings, away: EvaluationSet | None = None) -> TrainingSet:
+def window_examples(pipeline: Pipeline, log: Log, settings: Settings) -> TrainingSet:
     """The pipeline stands at the window's start, and `log` ends with the window.
 
     Lists are asked for at the daily refresh, in the middle of a visit, and by newcomers, so examples are too.
@@ -53,7 +54,7 @@ def window_examples(pipeline: Pipeline, log: Log, settings: Settings, away: Eval
             [_examples(pipeline, returning, 1, rng), *(_examples(pipeline, side, _SIDE_WEIGHT, rng) for side in sides)]
         )
 
-    plain = examples(first_visit(log, cut, _FIRST_VISIT, rng), *([away] if away else []), repeats=False)
+    plain = examples(first_visit(log, cut, _FIRST_VISIT, rng), repeats=False)
     return TrainingSet(plain, examples(repeats=True) if has_repeats(log) else Examples.none())
 
 
@@ -79,14 +80,13 @@ def _batch(
     items = packed(items, (items != UNKNOWN) & (rng.random(items.shape) < rates))
     columns, real = pipeline.columns(part.requests, items), items != UNKNOWN
     values = as_matrix(columns, list(columns), items.shape)[:, real.ravel()]
-    grades = _grades(part.targets, items)
+    gains = _gains(part.targets, items)
     # A request with no target of the label's type teaches the same order as any, but counts for less.
-    weights = weight * np.where(grades.max(axis=1) > 1, 1, 0.2)
-    return Examples(list(columns), values, grades[real], real.sum(axis=1), weights)
+    weights = weight * np.where(gains.max(axis=1) > _OTHER_TYPE, 1, 0.2)
+    return Examples(list(columns), values, gains[real], real.sum(axis=1), weights, pipeline.absences(part.requests))
 
 
-def _grades(targets: Feedback, items: np.ndarray) -> np.ndarray:
-    """1 for an engagement of another type than the label's, 2 for one with a lukewarm rating, and 3 for the rest."""
+def _gains(targets: Feedback, items: np.ndarray) -> np.ndarray:
     labelled = targets.where(targets.labelled)
-    strong = labelled.where(~labelled.lukewarm)
-    return np.stack([part.contains(items) for part in (targets, labelled, strong)]).sum(axis=0, dtype=np.int8)
+    kinds = [labelled.where(~labelled.lukewarm), labelled, targets]
+    return np.select([kind.contains(items) for kind in kinds], [1, _LUKEWARM, _OTHER_TYPE]).astype(np.float32)

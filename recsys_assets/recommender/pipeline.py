@@ -14,6 +14,7 @@ from recsys_assets.dataset.sequences import Sequences
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.parts import import_plugins
 from recsys_assets.ranking.features.protocol import FEATURES, Candidates, Columns, FeatureSet, require_features
+from recsys_assets.ranking.final import Scorer
 from recsys_assets.ranking.pcr_ca import feature as pcr_ca_feature
 from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.recommender.model import Model
@@ -70,10 +71,10 @@ class Pipeline:
     @property
     def reads_profiles(self) -> bool:
         """Whether user features and request context can shape the list of someone with no history."""
-        return len(self.model.ranker.trees) > 0
+        return self.model.ranker.is_trained
 
     def require_columns(self) -> None:
-        """Refuse a model whose trees read a column that its features no longer give. This builds all the tables."""
+        """Refuse a model whose ranker reads a column that its features no longer give. This builds all the tables."""
         columns = self.columns(self.log.requests(np.array([UNKNOWN])), np.zeros((1, 1), np.int32))
         for ranker in (self.model.ranker, self.model.repeat_ranker):
             require_features("The model", ranker.columns, columns)
@@ -126,8 +127,22 @@ class Pipeline:
             return self.search.item_scores(requests, items.clip(0))
         if model.pcr_ca.settings.final == "pcr_ca":
             return self.pcr_ca.of_requests(requests, items)
-        ranker = model.repeat_ranker if requests.repeats and len(model.repeat_ranker.trees) else model.ranker
-        return ranker.scores(self.columns(requests, items), items.shape)
+        scorer = self._scorers[requests.repeats]
+        scores = scorer(self.columns(requests, items), items.shape)
+        lapsed = self.absences(requests) > (scorer.ranker.longest_absence or np.inf)
+        if lapsed.any() and not requests.repeats:
+            scores[lapsed] = self.search.item_scores(requests, items.clip(0))[lapsed]
+        return scores
+
+    def absences(self, requests: Requests) -> np.ndarray:
+        """Seconds from each user's last event to the end of the log."""
+        return (self.log.end - requests.events.last_times(self.log.end)).clip(0)
+
+    @cached_property
+    def _scorers(self) -> dict[bool, Scorer]:
+        """By whether lists have repeats."""
+        plain, repeating = self.model.ranker, self.model.repeat_ranker
+        return {False: Scorer(plain), True: Scorer(repeating if repeating.is_trained else plain)}
 
 
 def require_parts(model: Model) -> None:

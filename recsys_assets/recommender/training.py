@@ -11,7 +11,7 @@ import numpy as np
 from recsys_assets import progress
 from recsys_assets.content.codebook import Codebook
 from recsys_assets.dataset.log import Log
-from recsys_assets.dataset.splits import Dataset, staying_away, whole
+from recsys_assets.dataset.splits import Dataset, whole
 from recsys_assets.parts import import_plugins
 from recsys_assets.ranking.features.protocol import FEATURES
 from recsys_assets.ranking.final import FinalRanker
@@ -28,8 +28,6 @@ from recsys_assets.retrieval.uic.protocol import TOWERS
 from recsys_assets.settings.models import RankingSettings
 from recsys_assets.settings.root import Settings
 
-_LATER_TREES = 0.25  # those added for the test window, as a fraction of the others
-
 
 @dataclass(frozen=True)
 class Backtested:
@@ -43,7 +41,9 @@ def schema_of(settings: Settings) -> Schema:
     import_plugins(settings.plugins)
     TOWERS.named(settings.retrieval.towers)
     sources = SOURCES.names(settings.retrieval.without, settings.plugins) if settings.retrieval.blend else [UIC]
-    features = FEATURES.names(settings.ranking.without, settings.plugins) if settings.ranking.final == "trees" else []
+    features = (
+        FEATURES.names(settings.ranking.without, settings.plugins) if settings.ranking.final == "listwise" else []
+    )
     return Schema(sources, features, list(settings.plugins))
 
 
@@ -66,16 +66,15 @@ def fit_backtest(
     """From models that stand at the start of validation, to one at the end of the dataset's log."""
     log, untrained = dataset.training, FinalRanker.untrained()
     model = _with_sources(Model(uic, pcr_ca, schema_of(settings), {}, untrained, untrained), log)
-    away = staying_away(dataset.log, dataset.withheld, log.end)
     windows: list[TrainingSet] = []
-    ends = [*dataset.cuts[1:], dataset.log.end] if settings.ranking.final == "trees" else [dataset.log.end]
+    ends = [*dataset.cuts[1:], dataset.log.end] if settings.ranking.final == "listwise" else [dataset.log.end]
     for end in progress.track(ends, "ranking: windows"):
         later = dataset.log.events_before(end)
-        if settings.ranking.final == "trees":
-            windows.append(window_examples(Pipeline(model, log, text), later, settings, None if windows else away))
+        if settings.ranking.final == "listwise":
+            windows.append(window_examples(Pipeline(model, log, text), later, settings))
         model, log = fine_tuned(model, later, text, settings), later
     examples = TrainingSet.joined(windows)
-    return Backtested(_with_trees(model, examples, settings.ranking.trees, settings.seed), examples)
+    return Backtested(_with_rankers(model, examples, settings.ranking.final_epochs, settings.seed), examples)
 
 
 def fit_live(
@@ -83,10 +82,10 @@ def fit_live(
 ) -> Model:
     """The gated model, fine-tuned on the test window. `uic` and `pcr_ca` are its own, after they were."""
     log, model = dataset.log, backtested.model
-    if settings.ranking.final == "trees":
+    if settings.ranking.final == "listwise":
         newest = window_examples(Pipeline(model, log.events_before(model.trained_through), text), log, settings)
         examples = TrainingSet.joined([backtested.examples, newest])
-        model = _with_trees(model, examples, max(1, round(_LATER_TREES * settings.ranking.trees)), settings.seed + 1)
+        model = _with_rankers(model, examples, max(1, settings.ranking.final_epochs // 2), settings.seed + 1)
     return _with_sources(replace(model, uic=uic, pcr_ca=pcr_ca), log)
 
 
@@ -104,9 +103,9 @@ def _with_sources(model: Model, log: Log) -> Model:
     return replace(model, sources=fitted)
 
 
-def _with_trees(model: Model, examples: TrainingSet, trees: int, seed: int) -> Model:
+def _with_rankers(model: Model, examples: TrainingSet, epochs: int, seed: int) -> Model:
     return replace(
         model,
-        ranker=model.ranker.trained(examples.plain, trees, seed),
-        repeat_ranker=model.repeat_ranker.trained(examples.with_repeats, trees, seed),
+        ranker=model.ranker.trained(examples.plain, epochs, seed),
+        repeat_ranker=model.repeat_ranker.trained(examples.with_repeats, epochs, seed),
     )

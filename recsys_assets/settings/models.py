@@ -12,7 +12,7 @@ class SplitSettings(Section):
 
     users: int = Field(2500, ge=1)
     """A window is long enough once this many returning users engage with something new in it."""
-    windows: int = Field(3, ge=1, le=8)
+    windows: int = Field(4, ge=1, le=8)
     """Validation windows, on which the final ranker learns. A small log gets fewer."""
     share: float = Field(0.05, gt=0, le=0.25)
     """A window stops growing at about this fraction of the engagements, unless it has very few users."""
@@ -134,9 +134,9 @@ class RankingSettings(Schedule):
     """The most rows in an epoch on a log without impressions."""
     candidates: int = Field(100, ge=1)
     """How many of the towers' best items are ranked."""
-    final: Literal["trees", "pcr_ca"] = "trees"
-    """What orders a list: boosted trees over every source's score, PCR-CA's and the features, or PCR-CA alone."""
-    trees: int = Field(200, ge=1)
-    """The final ranker's number of trees."""
+    final: Literal["listwise", "pcr_ca"] = "listwise"
+    """What orders a list: a small network over the sources' scores, PCR-CA's and the features, or PCR-CA alone."""
+    final_epochs: int = Field(8, ge=1)
+    """Passes of that network over its examples."""
     without: tuple[str, ...] = ()
     """Features to keep from the final ranker, by the name of their function, such as `pcr_ca`."""

@@ -21,16 +21,6 @@ def test_no_validation_answer_is_trained_on_or_given(trained):
     )
 
 
-def test_the_users_held_out_for_being_away_are_much_the_same_the_next_day():
-    histories = {user: [(step, 1000 * user + step) for step in range(6)] for user in range(400)}
-    away = []
-    for users in (range(390), range(400)):
-        log = log_of(engagements({user: histories[user] for user in users}))
-        dataset = with_validation(log, SplitSettings(), 0)
-        away.append(set(log.users.names(log.events.owners[dataset.withheld])))
-    assert len(away[0] & away[1]) > 0.9 * len(away[0]) > 100
-
-
 def test_the_window_is_as_short_as_gives_the_users_asked_for(trained):
     few, many = (SplitSettings(users=users, share=0.25) for users in (20, 200))
     short, long = time_cut(trained.log, few), time_cut(trained.log, many)

@@ -59,6 +59,7 @@ def plain_space(log: Log) -> Space:
         clusters=labels,
         interests=sparse.csr_array((len(labels), 1), dtype=np.float32),
         popularity=log.popularity,
+        counts=np.zeros((len(labels), 2), np.float32),
         user_tokens=log.user_tokens,
         model_users=np.arange(len(log.users)),
     )

@@ -47,5 +47,5 @@ def paper_split(log: Log, most_validated: int) -> Split:
             "No user has enough items to split 80/10/10, which takes six or more. Use a log with longer histories."
         )
     validation = validation.take(np.random.default_rng(0).permutation(len(validation))[:most_validated])
-    dataset = Dataset(training, end, np.zeros(len(known.values), bool), validation)
+    dataset = Dataset(training, end, validation, validation)
     return Split(dataset, held_out(events.where(tested)), events.where(~tested))

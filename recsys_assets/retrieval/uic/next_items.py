@@ -14,7 +14,7 @@ from recsys_assets.dataset.log import Log
 from recsys_assets.dataset.sequences import ranges
 from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.retrieval.uic.softmax import softmax_loss
-from recsys_assets.retrieval.uic.space import Space
+from recsys_assets.retrieval.uic.space import Space, counts_at
 from recsys_assets.training.peers import own_parts
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ NO_WAIT = -1
 _FEWEST_STEPS = 40
 _SMALLEST_BATCH = 64
 _REPLAY, _MOST_REPLAY = 2, 0.5  # old rows for each fresh one, and at most as a fraction of their first training
+_PERIODS = 32  # equal fractions of the log
 _TARGET_DECAY = 0.85
 _FIRST_EVENTS = 0.1  # how often an empty history is drawn; it teaches only what user features say
 _MOST_EXCLUDED = 500
@@ -91,7 +92,10 @@ class NextItems:
         )
         steps = max(_FEWEST_STEPS, math.ceil(self.totals[-1] / size))
         evenly = (np.arange(steps * size) + self.rng.random(steps * size)) * (self.totals[-1] / (steps * size))
-        yield from own_parts(self.rng.permutation(np.searchsorted(self.totals, evenly)).reshape(steps, size), self.rng)
+        places = self.rng.permutation(np.searchsorted(self.totals, evenly))
+        # A step's rows come from one period, so that they can share the items' popularity as it stood then.
+        by_period = places[np.argsort(self._periods(places), kind="stable")].reshape(steps, size)
+        yield from own_parts(self.rng.permutation(by_period), self.rng)
 
     def losses(self, places: np.ndarray) -> dict[str, Tensor]:
         feedback, settings = self.log.feedback, self.settings
@@ -107,7 +111,8 @@ class NextItems:
         weights *= _TARGET_DECAY ** np.arange(settings.targets, dtype=np.float32)
         weights /= weights.sum(axis=1, keepdims=True)
 
-        candidates, bias = self._candidates(targets, weights)
+        start = np.median(self._periods(places)) // 1 / _PERIODS
+        candidates, bias = self._candidates(targets, weights, start)
         rows = np.concatenate([candidates, np.setdiff1d(_distinct(inputs.items[recent != UNKNOWN]), candidates, True)])
         column = self.column
         column[rows] = np.arange(len(rows))
@@ -116,7 +121,7 @@ class NextItems:
         seen = column[feedback.values[ranges(places - seen_counts, seen_counts)]]
         excluded = np.stack([np.repeat(np.arange(len(users)), seen_counts), seen])[:, seen < len(candidates)]
 
-        item_vectors = self.towers.item_vectors(self.space, rows)
+        item_vectors = self.towers.item_vectors(self.space, rows, counts_at(self.log, rows, start))
         user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)[:, 0]
         target_weights = torch.as_tensor(weights)
         losses = {
@@ -129,14 +134,20 @@ class NextItems:
         column[rows] = _NO_COLUMN
         return losses
 
-    def _candidates(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _periods(self, places: np.ndarray) -> np.ndarray:
+        return (self.log.share_before(self.log.feedback.times[places]) * _PERIODS).astype(int).clip(max=_PERIODS - 1)
+
+    def _candidates(self, targets: np.ndarray, weights: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:
         """The softmax's items, and the logit correction for each one's probability of being among them."""
         negatives = self.settings.negatives
         if len(self.engaged) <= 2 * negatives:
             return self.engaged, np.zeros(len(self.engaged), np.float32)
         drawn = self.engaged[np.searchsorted(self.draw_edges, self.rng.random(negatives))]
         candidates = _distinct(np.concatenate([targets.ravel(), drawn]))
-        as_target = np.count_nonzero(weights) * self.space.popularity[candidates] / len(self.owners)
+        # Targets lie in the step's period or, for users who come seldom, well after it.
+        counts = self.log.by_item.count_before(candidates, self.log.time_at(start + np.array([[0], [1 / _PERIODS]])))
+        rates = (self.space.popularity[candidates] + _PERIODS * (counts[1] - counts[0])) / (2 * len(self.owners))
+        as_target = np.count_nonzero(weights) * rates
         included = -np.expm1(-negatives * self.draw_probabilities[candidates] - as_target)
         return candidates, -np.log(included, dtype=np.float32)
 

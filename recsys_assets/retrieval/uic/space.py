@@ -15,6 +15,8 @@ from recsys_assets.dataset.vocabulary import UNKNOWN, take_known
 from recsys_assets.interests.clusters import Clusters, nearest_cluster
 from recsys_assets.interests.pagerank import Interests
 
+_LATELY = 0.05  # as a fraction of the engagements
+
 
 @dataclass(frozen=True)
 class Space:
@@ -26,6 +28,7 @@ class Space:
     clusters: np.ndarray
     interests: sparse.csr_array  # [items, clusters]
     popularity: np.ndarray
+    counts: np.ndarray  # float32 [items, 2]: `counts_at` the end of the log
     user_tokens: np.ndarray
     model_users: np.ndarray  # only for ID towers
 
@@ -54,6 +57,7 @@ class Space:
             labels,
             of_items,
             log.popularity,
+            counts_at(log, np.arange(len(log.items)), 1),
             log.user_tokens,
             model_users,
         )
@@ -77,6 +81,13 @@ class Space:
             of_items.data,
             of_items.shape[1],
         )
+
+
+def counts_at(log: Log, rows: np.ndarray, fraction: float) -> np.ndarray:
+    """[rows, 2]: the items' engagements of all time and of late, when this fraction of the log had happened."""
+    edges = [log.end if fraction >= 1 else log.time_at(fraction), log.time_at(fraction - _LATELY)]
+    ever, earlier = log.by_item.count_before(rows, np.array(edges)[:, None]).astype(np.float32)
+    return np.column_stack([ever, ever - earlier])
 
 
 @numba.njit(cache=True, nogil=True)

@@ -22,6 +22,7 @@ _TIME_BUCKETS = 32
 _SHRINKAGE = 15  # engagements at which an ID vector counts half
 _GRADE_STARTS = np.array([0, 0.9, 1.1, 1.5, 1.9, 2.2, 2.6])  # of strength; grade 0 is negative
 _INTEREST_DECAY = 0.95
+_COUNTS = 2  # the last places of an item's vector hold its popularity, of all time and of late
 _FUSED_SCALE = 0.3  # the towers start near "more of what you had, if it is popular"
 
 
@@ -33,7 +34,7 @@ class HistoryTowers(Towers):
     def __init__(self, sizes: Sizes, settings: RetrievalSettings) -> None:
         super().__init__(sizes, settings)
         items, clusters, text_width = sizes.items, sizes.clusters, sizes.text
-        width = settings.width - 1  # the last place of a vector holds popularity
+        width = settings.width - _COUNTS
         self.ids = nn.Parameter(torch.zeros(items, width))
         self.clusters = nn.Parameter(torch.zeros(clusters, width))
         self.tokens = TokenBag(BUCKETS, width)
@@ -62,11 +63,11 @@ class HistoryTowers(Towers):
     ) -> Rows:
         return NextItems(self, space, log, fresh, passes, rng)
 
-    def item_vectors(self, space: Space, rows: np.ndarray) -> Tensor:
-        """[items, width]"""
-        counts = torch.as_tensor(space.popularity[rows].astype(np.float32))
+    def item_vectors(self, space: Space, rows: np.ndarray, counts: np.ndarray | None = None) -> Tensor:
+        """[items, width]. Training gives the `counts` as they stood at the time of its rows."""
+        totals = torch.as_tensor(space.popularity[rows].astype(np.float32))
         # Adam moves a rare item's ID vector as fast as any other, on little evidence, so it counts for less.
-        id_weights = counts / (counts + _SHRINKAGE)
+        id_weights = totals / (totals + _SHRINKAGE)
         if self.training:
             id_weights *= torch.rand(len(rows)) >= self.settings.id_dropout
         vectors = (
@@ -75,7 +76,7 @@ class HistoryTowers(Towers):
             + self.text(space.text_on_device.index_select(0, padded(long(rows))))[: len(rows)]
             + self.tokens(space.tokens[rows])
         )
-        return torch.cat([vectors, counts.log1p()[:, None]], dim=1)
+        return torch.cat([vectors, torch.as_tensor(space.counts[rows] if counts is None else counts).log1p()], dim=1)
 
     def user_vectors(self, space: Space, column: np.ndarray | None, item_vectors: Tensor, users: UserInputs) -> Tensor:
         """[users, waits, width]. If `item_vectors` are only some items', `column` gives each item's place in them."""
@@ -86,7 +87,7 @@ class HistoryTowers(Towers):
             logits.masked_fill(~mask, -1e4).softmax(dim=2) * mask * _rows(self.signs, grades)
         )  # [users, decays, history]
         places = users.items.clip(0) if column is None else take_known(column, users.items)
-        pooled = (weights @ functional.embedding(long(places), item_vectors))[..., :-1]  # [users, decays, width]
+        pooled = (weights @ functional.embedding(long(places), item_vectors))[..., :-_COUNTS]  # [users, decays, width]
 
         length, pace = _bucket(users.lengths**2), (ages * present)[:, :4].max(axis=1)
         wait = np.where(users.waits == NO_WAIT, _TIME_BUCKETS, _bucket(users.waits))
@@ -97,7 +98,7 @@ class HistoryTowers(Towers):
         past = torch.cat([pooled.flatten(1), self._interest_vectors(space, users.items, users.strengths > 0)], dim=1)
         fused = self.user(torch.cat([past[:, None].expand(-1, wait.shape[1], -1), context], dim=2))  # UIC, equation 1
         direct = (1 + self.mixing(context)) @ self.dropout(pooled)
-        return functional.pad(direct, (0, 1), value=1.0) + _FUSED_SCALE * fused
+        return functional.pad(direct, (0, _COUNTS), value=1 / _COUNTS) + _FUSED_SCALE * fused
 
     def query_vectors(self, space: Space, requests: Requests, item_vectors: Tensor) -> Tensor:
         feedback = requests.feedback
@@ -108,7 +109,7 @@ class HistoryTowers(Towers):
         return self.user_vectors(space, None, item_vectors, inputs)
 
     def taste_vectors(self, item_vectors: Tensor) -> Tensor:
-        return item_vectors[:, :-1]
+        return item_vectors[:, :-_COUNTS]
 
     def priorities(self, space: Space, requests: Requests, users: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """A cluster is worth searching by its probability for each item searched."""
