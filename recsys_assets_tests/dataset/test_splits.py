@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from recsys_assets.dataset.splits import evaluation_set, time_cut, with_validation
@@ -15,7 +16,8 @@ def test_no_validation_answer_is_trained_on_or_given(trained):
     targets = pairs(held_out.targets, held_out.requests.users)
     assert 0 < len(trained.backtest.returning) < len(held_out)
     assert not targets & set(zip(training.histories.owners.tolist(), training.histories.values.tolist(), strict=True))
-    assert not targets & pairs(held_out.requests.histories, held_out.requests.users)
+    rows = np.arange(len(held_out))
+    assert not pairs(held_out.targets, rows) & pairs(held_out.requests.events, rows)
     assert (
         training.histories.times.max() < trained.backtest.validation_start <= trained.backtest.log.histories.times.max()
     )
