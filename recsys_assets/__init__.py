@@ -9,12 +9,18 @@ if TYPE_CHECKING:
     from recsys_assets.defs.refresh import run
     from recsys_assets.errors import RecsysError
     from recsys_assets.recommender.api import Recommender
+    from recsys_assets.recommender.in_memory import fit
 
-__all__ = ["Recommender", "RecsysError", "run"]
+__all__ = ["Recommender", "RecsysError", "fit", "run"]
 
 environment.set_defaults()
 
-_MODULES = {"Recommender": "recommender.api", "RecsysError": "errors", "run": "defs.refresh"}
+_MODULES = {
+    "Recommender": "recommender.api",
+    "RecsysError": "errors",
+    "fit": "recommender.in_memory",
+    "run": "defs.refresh",
+}
 
 
 def __getattr__(name: str) -> Any:

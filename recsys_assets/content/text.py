@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from filelock import FileLock
 
 from recsys_assets import progress
 from recsys_assets.content.text_cache import TextCache, cache_table, digest
@@ -83,15 +84,19 @@ def embed_items(
 ) -> tuple[ItemTexts, int]:
     """Embed a table of `item_id`, `title`, `description` and `categories`. Also counts the texts not yet cached.
 
-    The cache stays on the revision that first filled it. If it was deleted, `previous` says which that was.
+    The vectors stay on the revision of `previous`, or else on the one that first filled the cache.
     """
     encoder = encoder_id(settings)
-    store = TextCache(cache / encoder)
+    store, kept = TextCache(cache / encoder), previous.revision if previous and previous.encoder == encoder else None
+    if kept and store.revision not in (None, kept):  # a shared cache that another home filled
+        store = TextCache(cache / f"{encoder}-{digest(kept)}")
+    if store.revision is None and any(item_texts(catalogue, settings)):
+        wanted = kept or _resolve(settings)
+        with FileLock(cache / ".lock"):  # or one home could remove the vectors that another has just added
+            if store.revision is None:
+                _remove_other_vectors(store, catalogue, settings, wanted)
+                store.record_revision(wanted)
     revision = store.revision
-    if revision is None and any(item_texts(catalogue, settings)):
-        revision = (previous.revision if previous and previous.encoder == encoder else None) or _resolve(settings)
-        _remove_other_vectors(store, catalogue, settings, revision)
-        store.record_revision(revision)
     cached, keys, missing = store.keys(), [], {}
     for text in item_texts(catalogue, settings):
         keys.append(key := digest(text))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_assets import storage
+
+
+def cache_folder(own: Path) -> Path:
+    """The one that homes and calls of `fit` share, if there is one."""
+    return Path(shared).expanduser() if (shared := os.environ.get("RECSYS_TEXT_CACHE")) else own
 
 
 def digest(text: str) -> str:

@@ -8,6 +8,8 @@ import dagster as dg
 from recsys_assets.content import codes
 from recsys_assets.content.codebook import Codebook, pretrain
 from recsys_assets.content.text import ItemTexts, embed_items, encoder_id
+from recsys_assets.content.text_cache import cache_folder
+from recsys_assets.dataset.preparing import read_texts
 from recsys_assets.defs.metadata import preview, training
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.tracking import tracked_fit
@@ -21,12 +23,11 @@ from recsys_assets.ranking.pcr_ca.model import PcrCaModel
 def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[ItemTexts]:
     """Each item's title, categories and description as one vector. Only new texts go through the model."""
     with warehouse.connect() as db:
-        catalogue = db.sql(
-            "select item_id, title, description, categories from items order by item_id"
-        ).to_arrow_table()
+        catalogue = read_texts(db)
     workers = Workers(project.home, project.settings)
     previous = project.home.last(ItemTexts, "item_text_embeddings")
-    texts, fresh = embed_items(catalogue, project.settings.text, project.home.text_cache, workers.map, previous)
+    cache = cache_folder(project.home.text_cache)
+    texts, fresh = embed_items(catalogue, project.settings.text, cache, workers.map, previous)
     metadata = {
         "model": project.settings.text.model,
         "revision": texts.revision or "none",

@@ -9,8 +9,8 @@ import numpy as np
 
 from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
-from recsys_assets.dataset.reading import read_log
-from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validation
+from recsys_assets.dataset.preparing import read_dataset
+from recsys_assets.dataset.splits import Dataset
 from recsys_assets.defs.code import plugin_version
 from recsys_assets.defs.metadata import markdown, strongest, training
 from recsys_assets.defs.planning import clustering, generation
@@ -116,11 +116,8 @@ def model_assets(*, live: bool) -> list[dg.AssetsDefinition]:
         settings = project.settings
         schema_of(settings)  # a misspelt part fails here, before anything is trained
         with warehouse.connect() as db:
-            read = partial(read_log, db, settings.ranking.label, binary=settings.preset == "paper")
-            log = read(impressions=live)
-            if not live:
-                log = read(before=time_cut(log, settings.split))
-        split = whole(log) if live else with_validation(log, settings.split, settings.seed)
+            split = read_dataset(db, settings, live=live)
+        log = split.log
         metadata: dict[str, Any] = {
             "users": len(log.users),
             "items": len(log.items),

@@ -11,6 +11,7 @@ import duckdb
 
 from recsys_assets import progress, storage
 from recsys_assets.content.text import encoder_id, load_encoder
+from recsys_assets.content.text_cache import cache_folder
 from recsys_assets.distributed.connection import check_ray
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
@@ -89,7 +90,7 @@ def run(
             for kind, group in sources.items():
                 for source in group:
                     added += keep(source, kind, place.raw, chosen.input)
-            if "text.model" in changes and not (place.text_cache / encoder_id(chosen.text)).exists():
+            if "text.model" in changes and not (cache_folder(place.text_cache) / encoder_id(chosen.text)).exists():
                 progress.say(f"Loading the text model {chosen.text.model}")
                 load_encoder(chosen.text)  # or a mistake would surface only when items with text arrive
             _mark_batches(place, drop, release)

@@ -1,21 +1,18 @@
 """`recsys check`: load the files into a warehouse that is thrown away, and say what was understood."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.duplicates import IDENTITY
 from recsys_assets.ingest.findings import describe
 from recsys_assets.ingest.ledger import Reading, all_readings
-from recsys_assets.ingest.load import Loaded, load_table
-from recsys_assets.ingest.raw import keep
-from recsys_assets.ingest.sources import Source
-from recsys_assets.ingest.sql import limit_memory
+from recsys_assets.ingest.load import Loaded
+from recsys_assets.ingest.sources import Source, by_kind
+from recsys_assets.ingest.throwaway import throwaway_warehouse
 from recsys_assets.output import check_out, write_table
 from recsys_assets.settings.input import InputSettings, Kind
 from recsys_assets.settings.root import DEFAULT_MEMORY_GB
@@ -63,18 +60,8 @@ def check(
         check_out(path)
     if out and items_out and out.resolve() == items_out.resolve():
         raise RecsysError(f"{out}: --out and --items-out name the same file. Give each its own.")
-    sources: dict[Kind, Sequence[Source]] = {
-        "events": events,
-        "items": [] if items is None else [items],
-        "users": [] if users is None else [users],
-    }
-    with tempfile.TemporaryDirectory() as scratch, duckdb.connect(Path(scratch, "check.duckdb")) as db:
-        limit_memory(db, memory_gb)
-        raw = Path(scratch, "raw")
-        for kind, given in sources.items():
-            for source in given:
-                keep(source, kind, raw, settings)
-        loaded = {kind: load_table(db, raw, kind, settings) for kind in sources if kind != "events" or len(events)}
+    sources = by_kind(events, items, users)
+    with throwaway_warehouse(sources, settings, memory_gb) as (db, loaded):
         if out:
             _write(
                 db, f"select * exclude (batch) from events order by {', '.join(IDENTITY)}", "timestamp", settings, out

@@ -3,6 +3,8 @@
 import fnmatch
 import glob
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Protocol
 
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.sql import cause, identifier
+from recsys_assets.settings.input import Kind
 
 
 class Table(Protocol):
@@ -68,7 +71,16 @@ def local_files(source: Source, scratch: Path) -> list[Path]:
     return files
 
 
-def _save_table(table: Any, target: Path) -> Path:
+def by_kind(events: Any = (), items: Any = None, users: Any = None) -> dict[Kind, Sequence[Source]]:
+    """Each kind's sources. `events` may be a list of them."""
+    given: dict[Kind, Any] = {"events": events, "items": items, "users": users}
+    return {
+        kind: list(one) if isinstance(one, list | tuple) else [] if one is None else [one]
+        for kind, one in given.items()
+    }
+
+
+def arrow_table(table: Any) -> pa.Table:
     if not hasattr(table, "__arrow_c_stream__"):
         raise RecsysError(f"Can't read a {type(table).__name__}. Give a path, or a pandas, Polars or Arrow table.")
     if hasattr(table, "select_dtypes"):  # pandas lets one column mix 7 and "A7"; Arrow doesn't
@@ -76,11 +88,22 @@ def _save_table(table: Any, target: Path) -> Path:
         for name, column in list(table.items()):
             if column.dtype == object and column.map(lambda value: isinstance(value, str | int)).any():
                 table[name] = column.map(str, na_action="ignore")
+    with _explaining_types():
+        return pa.table(table)
+
+
+def _save_table(table: Any, target: Path) -> Path:
+    with _explaining_types():
+        pq.write_table(arrow_table(table), target)
+    return target
+
+
+@contextmanager
+def _explaining_types() -> Iterator[None]:
     try:
-        pq.write_table(pa.table(table), target)
+        yield
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise RecsysError(f"Can't read this table: {cause(error)}. Give each column one name and one type.") from None
-    return target
 
 
 def _export(database: Path, query: str | None, scratch: Path) -> Path:

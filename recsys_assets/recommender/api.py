@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -20,6 +21,8 @@ from recsys_assets.dataset.tokens import feature_tokens
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.ingest.sources import Source, Table
+from recsys_assets.recommender import saving, tables
 from recsys_assets.recommender.answers import Recommendations, Recommended
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.kinds import Kinds
@@ -31,6 +34,7 @@ from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.recommender.text_search import TextSearch
 from recsys_assets.retrieval.uic.index import best_unseen
 from recsys_assets.settings.file import read_settings
+from recsys_assets.settings.root import Settings
 from recsys_assets.settings.text import TextSettings
 from recsys_assets.training.device import computing_on, device_of
 
@@ -51,9 +55,13 @@ class Recommender:
         version: int | None = None,
         text_model: TextSettings | None = None,
         device: str | None = None,
+        settings: Settings | None = None,
     ) -> None:
-        """`device` is for `export` and `score`. Single requests gain nothing from a GPU."""
-        self.device = device
+        """`device` is for `export` and `score`. Single requests gain nothing from a GPU.
+
+        `settings` say how `evaluate` reads events.
+        """
+        self.device, self.settings = device, settings or Settings()
         self.snapshot = snapshot.readable_by(bundle.snapshot) if snapshot else bundle.snapshot
         self.bundle, self.version, self.log, self.text_model = bundle, version, self.snapshot.log, text_model
         self.pipeline = Pipeline(bundle.model, self.log, self.snapshot.text)
@@ -62,14 +70,40 @@ class Recommender:
 
     @classmethod
     def load(cls, home: str | os.PathLike[str] | None = None) -> "Recommender":
-        """The home's champion, on its current snapshot. It opens neither the warehouse nor MLflow."""
+        """The home's champion, on its current snapshot. Or a folder that `save` wrote.
+
+        It opens neither the warehouse nor MLflow.
+        """
         place = Home(home)
+        if saving.is_saved(place.root):
+            bundle, settings = saving.load(place.root)
+            loaded = cls(bundle, None, None, settings.text, settings.device, settings)
+            loaded.pipeline.require_columns()
+            return loaded
         version = place.require("champion").version
         bundle = storage.load(Bundle, place.folder("champion", version))
         settings = read_settings(place.settings_file)[0]
-        loaded = cls(bundle, place.load(Snapshot, "snapshot"), int(version), settings.text, settings.device)
+        loaded = cls(bundle, place.load(Snapshot, "snapshot"), int(version), settings.text, settings.device, settings)
         loaded.pipeline.require_columns()
         return loaded
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, with every user's history, as a folder that `load` opens."""
+        saving.save(Bundle(self.bundle.model, self.snapshot), self.settings, Path(path).expanduser().resolve())
+
+    def evaluate(self, later_events: Source | Sequence[Source]) -> pa.Table:
+        """Our lists and the baselines' on events that the model hasn't seen, with a row for each method."""
+        from recsys_assets.evaluation.holdout import holdout_table  # that layer is built on this one
+
+        return holdout_table(self.pipeline, later_events, self.settings)
+
+    def item_vectors(self) -> pa.Table:
+        """`item_id` and `vector`, from the item tower."""
+        return tables.item_vectors(self.pipeline)
+
+    def user_vectors(self, ids: Iterable[Id]) -> pa.Table:
+        """`user_id` and `vector`. Its dot product with an item's vector is the towers' score."""
+        return tables.user_vectors(self.pipeline, ids)
 
     def recommend(
         self,
@@ -160,15 +194,16 @@ class Recommender:
         ids = log.users.ids.take(users[rows]), log.items.ids.take(lists.items[rows, places])
         return pa.record_batch([*ids, (places + 1).astype(np.int32), lists.scores[rows, places]], LIST_SCHEMA)
 
-    def score(self, rows: pa.Table) -> np.ndarray:
+    def score(self, rows: Table) -> np.ndarray:
         """PCR-CA's score for each row of `user_id`, `item_id` and, optionally, `timestamp` and a map of `features`.
 
         It is a click probability if the log had impressions, and else a logit that is good only for ordering.
         """
-        scorer, scores = self._for_batches, np.empty(len(rows))
+        table = tables.rows_to_score(rows)
+        scorer, scores = self._for_batches, np.empty(len(table))
         with computing_on(self.device):
-            for start in progress.track(range(0, max(len(rows), 1), _ROWS_SCORED_AT_ONCE), "scoring rows"):
-                scores[start : start + _ROWS_SCORED_AT_ONCE] = scorer._score(rows.slice(start, _ROWS_SCORED_AT_ONCE))
+            for start in progress.track(range(0, max(len(table), 1), _ROWS_SCORED_AT_ONCE), "scoring rows"):
+                scores[start : start + _ROWS_SCORED_AT_ONCE] = scorer._score(table.slice(start, _ROWS_SCORED_AT_ONCE))
         return scores
 
     def _score(self, rows: pa.Table) -> np.ndarray:
