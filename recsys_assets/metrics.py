@@ -24,7 +24,7 @@ def ndcg_terms(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 def auc(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray | None = None) -> float:
-    """The chance that a positive outscores a negative, ties counting half.
+    """The probability that a positive outscores a negative, ties counting half.
 
     With `groups`, the mean over those that have both kinds. NaN if none has.
     """

@@ -122,6 +122,7 @@ def test_the_python_and_sql_examples_run(folder):
     subprocess.run([sys.executable, "-c", script], check=True)  # MLflow's loader changes a process's imports
     with duckdb.connect("shop/warehouse.duckdb", read_only=True) as db:
         assert all(db.sql(query).fetchall() for query in blocks(ROOT / "docs/codes.md", "sql"))
+        assert all(db.sql(query).columns for query in blocks(ROOT / "docs/report.md", "sql"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

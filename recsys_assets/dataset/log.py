@@ -163,18 +163,18 @@ class Log:
 
     @cached_property
     def clock(self) -> np.ndarray:
-        """Times that cut the engagements into equal shares. A share means the same on a slow log and a busy one."""
+        """Times that cut the engagements into equal parts. A part means the same on a slow log and a busy one."""
         return np.quantile(self.by_item.times, np.linspace(0, 1, 1025), method="lower")
 
     def share_before(self, times: np.ndarray) -> np.ndarray:
         return np.minimum(np.searchsorted(self.clock, times) / (len(self.clock) - 1), 1)
 
-    def time_at(self, shares: np.ndarray | float) -> np.ndarray:
-        return self.clock[np.rint(np.clip(shares, 0, 1) * (len(self.clock) - 1)).astype(int)]
+    def time_at(self, fractions: np.ndarray | float) -> np.ndarray:
+        return self.clock[np.rint(np.clip(fractions, 0, 1) * (len(self.clock) - 1)).astype(int)]
 
-    def recent_popularity(self, share: float) -> np.ndarray:
-        """Each item's engagements among the newest `share` of them all."""
-        return self.popularity - self.by_item.count_before(np.arange(len(self.items)), self.time_at(1 - share))
+    def recent_popularity(self, fraction: float) -> np.ndarray:
+        """Each item's engagements among the newest `fraction` of them all."""
+        return self.popularity - self.by_item.count_before(np.arange(len(self.items)), self.time_at(1 - fraction))
 
     def trend(self, fading: float) -> np.ndarray:
         """Each item's fraction of the engagements, whose weights fall by e over each `fading` fraction of the log."""

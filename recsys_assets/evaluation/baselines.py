@@ -10,12 +10,12 @@ from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.splits import Dataset
 from recsys_assets.dataset.vocabulary import UNKNOWN
 
-_RECENT_SHARES = (0.003, 0.01, 0.03, 0.1, 0.3)
+_RECENT_FRACTIONS = (0.003, 0.01, 0.03, 0.1, 0.3)
 
 
-def popular(log: Log, requests: Requests, k: int, share: float = 1.0) -> np.ndarray:
-    """The listable items with most engagements among the newest `share` of them all."""
-    ranking = np.lexsort((-log.popularity, -log.recent_popularity(share))).astype(np.int32)
+def popular(log: Log, requests: Requests, k: int, fraction: float = 1.0) -> np.ndarray:
+    """The listable items with most engagements among the newest `fraction` of them all."""
+    ranking = np.lexsort((-log.popularity, -log.recent_popularity(fraction))).astype(np.int32)
     ranking = ranking[log.eligible(log.end)[ranking]]
     items = np.empty((len(requests), k), np.int32)
     for rows in requests.batches(256):
@@ -36,6 +36,6 @@ def best_recent_share(dataset: Dataset, k: int) -> float:
     """How far back "recent" should look. The baseline is tuned on the same validation window as the models."""
     held_out = dataset.returning
     return max(
-        _RECENT_SHARES,
-        key=lambda share: held_out.quality(popular(dataset.training, held_out.requests, k, share))[1].sum(),
+        _RECENT_FRACTIONS,
+        key=lambda fraction: held_out.quality(popular(dataset.training, held_out.requests, k, fraction))[1].sum(),
     )

@@ -11,7 +11,7 @@ K = 50
 SHORT_K = 10
 MAIN = f"ndcg@{K}"
 FEWEST_USERS = 30
-"""With fewer, an interval from the normal curve can't be trusted."""
+"""With fewer, an interval from the normal curve is unreliable."""
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class Study:
 
     @property
     def log(self) -> Log:
-        """Every event. Those from `backtest.log.end` on are the test stretch."""
+        """Every event. Those from `backtest.log.end` on are the test window."""
         return self.asset("dataset").log
 
     @property

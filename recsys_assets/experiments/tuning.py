@@ -32,7 +32,7 @@ class _OutOfTimeError(Exception):
 
 
 class Search:
-    """The best of many noisy figures is partly luck, so a winner must beat the current settings on two seeds."""
+    """The best of many noisy figures is too high, so a winner must beat the current settings on two seeds."""
 
     def __init__(self, study: Study, target: Target, runs: Runs, deadline: float) -> None:
         self.study, self.target, self.runs, self.deadline = study, target, runs, deadline

@@ -11,9 +11,10 @@ from recsys_assets.recommender.pipeline import Pipeline, Stage
 
 _ITEMS_EXPLAINED = 50
 _HISTORY_READ = 200
-_MOST_REMOVALS = 24
+_MOST_REMOVALS = 32
 _ALWAYS_TRIED = 4  # the newest items, which every source weighs most
 _LEAST_DROP = 0.05  # in the score, which is on the scale of log odds
+_LEAST_DROP_IF_SOME_UNTRIED = 0.2  # a smaller one is too often beaten by an item that wasn't tried
 _REMOVALS_AT_ONCE = 256
 
 
@@ -71,7 +72,9 @@ def _causes(pipeline: Pipeline, requests: Requests, items: np.ndarray, stage: St
         scores[part] = pipeline.scores(replace(variants, events=events), items[owners[part]], stage)
     causes = np.empty_like(items)
     for row, (own, found) in enumerate(zip(removed, np.split(scores, np.cumsum(counts)[:-1]), strict=True)):
-        causes[row] = np.where(found[0] - found.min(axis=0) >= _LEAST_DROP, own[found.argmin(axis=0)], UNKNOWN)
+        tried_all = np.isin(requests.histories.take(np.array([row])).values, own).all()
+        least_drop = _LEAST_DROP if tried_all else _LEAST_DROP_IF_SOME_UNTRIED
+        causes[row] = np.where(found[0] - found.min(axis=0) >= least_drop, own[found.argmin(axis=0)], UNKNOWN)
     return causes
 
 

@@ -86,8 +86,8 @@ def scatter(
 ) -> str:
     """[dots, 2] places on no scale. Earlier dots lie on top."""
     canvas = Canvas(_WIDTH, height, title)
-    shares = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
-    points = (24 + shares * [_WIDTH - 48, height - 48]).tolist()
+    fractions = (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    points = (24 + fractions * [_WIDTH - 48, height - 48]).tolist()
     for one, other in edges:
         (x1, y1), (x2, y2) = points[one], points[other]
         canvas.line(x1, y1, x2, y2, GREY, opacity=0.5)

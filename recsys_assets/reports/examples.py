@@ -16,7 +16,7 @@ from recsys_assets.reports.svg import BLUE, COLOURS, GREY, INK
 _HISTORY, _MAPPED = 3, 100
 _NEIGHBOURS, _NEAREST = 40, 8
 _FEWEST_DOTS = 5
-_LATELY = 0.05  # the newest share of all engagements
+_LATELY = 0.05  # the newest fraction of all engagements
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from recsys_assets.reports.charts import Bar, Series, bars, lines
 from recsys_assets.reports.svg import BLUE, GREY, QUIET
 
 FEWEST_POSITIVES = 10
-"""A bucket with fewer has an AUC that is mostly chance."""
+"""A bucket with fewer has an AUC that is mostly noise."""
 
 
 def methods_plot(evaluation: Evaluation) -> str:
@@ -36,7 +36,7 @@ def groups_plot(details: Details, baseline: str) -> str:
 def buckets_plot(clicks: Clicks) -> str:
     known = [bucket for bucket in clicks.buckets if bucket.positives >= FEWEST_POSITIVES and np.isfinite(bucket.auc)]
     rows = [Bar(f"{bucket.name} ({bucket.positives:,})", bucket.auc) for bucket in known]
-    return bars(rows, "AUC by the item's rank in popularity; 0.5 is chance", origin=0.5) if rows else ""
+    return bars(rows, "AUC by the item's rank in popularity; 0.5 is random", origin=0.5) if rows else ""
 
 
 def calibration_plot(clicks: Clicks) -> str:

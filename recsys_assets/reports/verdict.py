@@ -53,7 +53,7 @@ def findings(evaluation: Evaluation) -> list[str]:
 
 
 def _against(evaluation: Evaluation, baseline: str) -> str:
-    """As a share of the baseline's score, unless that is too close to 0 to divide by."""
+    """As a fraction of the baseline's score, unless that is too close to 0 to divide by."""
     gain, theirs = evaluation.gains[baseline], evaluation.lists[baseline][MAIN]
     divisible = theirs.mean > 2 * theirs.margin
     scale, form, note = (theirs.mean, "+.0%", "") if divisible else (1, "+.3f", f", which scored {theirs.mean:.3f}")

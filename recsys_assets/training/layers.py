@@ -34,16 +34,16 @@ def padded(values: Tensor, fill: float = 0) -> Tensor:
 class Dropout(nn.Module):
     """torch's draws a number for each value, one at a time on a CPU. Here a draw is cut into four."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, rate: float) -> None:
         super().__init__()
-        self.share = share
+        self.rate = rate
 
     def forward(self, values: Tensor) -> Tensor:
-        if not self.training or not self.share:
+        if not self.training or not self.rate:
             return values
         draws = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = draws[: values.numel()].view(values.shape) >= int(self.share * 2**16) - 2**15
-        return values * (kept.to(values.dtype) / (1 - self.share))
+        kept = draws[: values.numel()].view(values.shape) >= int(self.rate * 2**16) - 2**15
+        return values * (kept.to(values.dtype) / (1 - self.rate))
 
 
 class TokenBag(nn.Module):

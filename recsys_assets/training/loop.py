@@ -74,7 +74,7 @@ def train(
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros(()))
         counts: Counter[str] = Counter()
         steps = progress.track(peers.sharing(batches), f"{name}: epoch {epoch + 1}")
-        for step, batch in enumerate(average.following(steps)):
+        for step, batch in enumerate(average.updated_after(steps)):
             with fast_products():
                 with mixed_precision():
                     parts = losses(batch)

@@ -79,15 +79,15 @@ class Average:
         self.updates = 0
         self.span = math.inf  # in updates; known once the first epoch has been counted
 
-    def following(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        before, kept = self.updates, 1.0  # the share of a large table's mean that its missed updates would have left
+    def updated_after(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        before, kept = self.updates, 1.0  # the fraction of a large table's mean that its missed updates would have left
         for step, batch in enumerate(batches):
             yield batch
             if step % self.EVERY == 0:
                 self.updates += 1
-                share = 1 / max(1, min(self.span, self.updates / 4))
-                self._move(share, large=False)
-                kept *= 1 - share
+                weight = 1 / max(1, min(self.span, self.updates / 4))
+                self._move(weight, large=False)
+                kept *= 1 - weight
             if step % _STEPS_BETWEEN_SWEEPS == 0:
                 self._move(1 - kept, large=True)
                 kept = 1.0
@@ -98,7 +98,7 @@ class Average:
         for own, mean in self.means.items():
             own.data, self.means[own] = mean, own.data
 
-    def _move(self, share: float, *, large: bool) -> None:
+    def _move(self, weight: float, *, large: bool) -> None:
         for own, mean in self.means.items():
             if is_large(own) == large:
-                mean.lerp_(own.detach(), share)
+                mean.lerp_(own.detach(), weight)

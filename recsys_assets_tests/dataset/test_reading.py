@@ -2,8 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from recsys_assets.dataset.reading import read_log
 from recsys_assets.dataset.tokens import feature_tokens
 from recsys_assets.errors import RecsysError
+from recsys_assets.settings.root import Settings
+from recsys_assets_tests.dataset.test_attributes import planted
+from recsys_assets_tests.shop import warehouse_of
 from recsys_assets_tests.support import engagements, log_of
 
 
@@ -61,3 +65,19 @@ def test_amounts_of_like_size_share_a_token_and_codes_do_not():
         pa.chunked_array([pa.array([[("x", v)] for v in values], pa.map_(pa.string(), pa.string()))])
     )
     assert (np.diff(tokens[:, 0]) == 0).tolist() == [True, False, False, True, False]
+
+
+def test_a_column_that_the_log_caused_reaches_no_model_and_static_ones_do():
+    events, items, users = planted()
+    with_sales = items.assign(total_sales=items.item_id.map(events.item_id.value_counts()).fillna(0))
+    with_orders = users.assign(orders=users.user_id.map(events.user_id.value_counts()).fillna(0))
+
+    def tokens(items, users):
+        with warehouse_of(Settings(), events=events, items=items, users=users) as db:
+            logs = read_log(db), read_log(db, before=int(events.timestamp.quantile(0.8).timestamp()))
+        return [(log.catalogue.tokens.tolist(), log.user_tokens.tolist()) for log in logs]
+
+    plain = tokens(items, users)
+    assert tokens(with_sales, with_orders) == plain
+    for fewer, full in zip(tokens(items.drop(columns="brand"), users.drop(columns="country")), plain, strict=True):
+        assert fewer[0] != full[0] and fewer[1] != full[1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from recsys_assets.evaluation.clicks import BUCKETS
 from recsys_assets.experiments.pcr_ca.baselines import Mim, Mmdin, SaviorRec
-from recsys_assets.experiments.pcr_ca.trial import AUC, NDCG, PER_REQUEST, READS, TAIL_SHARE, bucket_figure, trial
+from recsys_assets.experiments.pcr_ca.trial import AUC, NDCG, PER_REQUEST, READS, TAIL_FRACTION, bucket_figure, trial
 from recsys_assets.experiments.study import Column, Experiment, Row
 from recsys_assets.ranking.pcr_ca.network import PcrCa
 
@@ -53,7 +53,7 @@ EXPERIMENTS = [
             _PCR_CA,
             _row("PCR-CA, with text cosines (our default)", {"ranking.text_features": True}),
         ],
-        _with_gains(AUC, PER_REQUEST, *_BY_BUCKET, TAIL_SHARE, NDCG),
+        _with_gains(AUC, PER_REQUEST, *_BY_BUCKET, TAIL_FRACTION, NDCG),
         "Base",
     ),
     _ablations(

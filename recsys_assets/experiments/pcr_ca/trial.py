@@ -19,7 +19,7 @@ from recsys_assets.training.weights import restore
 
 READS = ("codebook", "ranking", "split")
 TOP = 10
-AUC, PER_REQUEST, TAIL_SHARE, NDCG = "AUC", "AUC per request", f"Tail in top {TOP}", f"NDCG@{TOP}"
+AUC, PER_REQUEST, TAIL_FRACTION, NDCG = "AUC", "AUC per request", f"Tail in top {TOP}", f"NDCG@{TOP}"
 
 _SAMPLE_SEED = 0  # every row and seed is asked the same questions
 _MOST_LISTS = 2000
@@ -80,5 +80,5 @@ def _top_lists(study: Study, ranker: Ranker, held_out: EvaluationSet) -> Figures
     offered = study.kept(("candidates", study.settings.split, count), retrieve)
     top = Lists.best(offered, ranker.of_requests(held_out.requests, offered), TOP).items
     in_tail = popularity_ranks(ranker.log) >= BUCKETS[-2]
-    share = in_tail[top[top != UNKNOWN]].mean() if in_tail.any() else np.nan
-    return {TAIL_SHARE: float(share), NDCG: float(held_out.quality(top)[1].mean())}
+    fraction = in_tail[top[top != UNKNOWN]].mean() if in_tail.any() else np.nan
+    return {TAIL_FRACTION: float(fraction), NDCG: float(held_out.quality(top)[1].mean())}

@@ -54,7 +54,7 @@ class FullSearch:
 
 
 class ClusterSearch(TowerSearch):
-    """Here `search_share` is a share of the clusters, since the paper counts those and not their items."""
+    """Here `search_share` is a fraction of the clusters, since the paper counts those and not their items."""
 
     def __init__(self, towers: Backbone, space: Space, log: Log) -> None:
         super().__init__(towers, space, log)
