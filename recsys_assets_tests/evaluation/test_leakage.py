@@ -59,7 +59,7 @@ def test_nothing_after_a_validation_cut_changes_a_feature_computed_at_it(trained
     for held_out in (evaluation_set(log, cut, SplitSettings(), 0), mid_visit(log, cut, 50, np.random.default_rng(0))):
         found = []
         for known in logs:
-            pipeline, requests = Pipeline(trained.gated, known, trained.text), held_out.requests.take(np.arange(40))
+            pipeline, requests = Pipeline(trained.gated, known, trained.text), held_out.requests
             items = pipeline.candidates(requests, pipeline.eligible)
             found.append(pipeline.columns(requests, items) | {"candidates": items})
         np.testing.assert_equal(found[1:], [found[0]] * 2)
