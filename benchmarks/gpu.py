@@ -33,7 +33,7 @@ from recsys_assets.ranking.pcr_ca.network import PcrCa
 from recsys_assets.ranking.pcr_ca.ranker import Ranker
 from recsys_assets.retrieval.uic.next_items import NextItems
 from recsys_assets.retrieval.uic.protocol import Sizes
-from recsys_assets.retrieval.uic.space import Space
+from recsys_assets.retrieval.uic.space import Space, counts_at
 from recsys_assets.retrieval.uic.towers import HistoryTowers
 from recsys_assets.settings.codebook import CodebookSettings
 from recsys_assets.settings.models import RankingSettings, RetrievalSettings
@@ -145,8 +145,9 @@ def rankers(log: Log, text: np.ndarray, settings: RankingSettings, device: str) 
 def retrievers(log: Log, text: np.ndarray, settings: RetrievalSettings, device: str) -> None:
     rng, rows, projected = seeded(0), np.arange(ITEMS), TextBasis.of(text).project(text)
     interests = sparse.eye_array(TOPICS, dtype=np.float32, format="csr")[rows % TOPICS]
+    counts = counts_at(log, rows, 1)
     space = Space(
-        rows, projected, log.catalogue.tokens, rows % TOPICS, interests, log.popularity, log.user_tokens, rows
+        rows, projected, log.catalogue.tokens, rows % TOPICS, interests, log.popularity, counts, log.user_tokens, rows
     )
     with computing_on(device):
         towers = HistoryTowers(Sizes(len(log.users), ITEMS, TOPICS, projected.shape[1]), settings)

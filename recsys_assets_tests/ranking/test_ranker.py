@@ -147,7 +147,7 @@ def test_continuing_on_a_few_new_rows_keeps_the_calibration_and_on_none_the_weig
 
 
 def test_codes_alone_score_items_that_have_no_id_vector(trained):
-    model, asked = refit(trained, ranking={"features": False, "batch_size": 256}), held_out(trained)
+    model, asked = refit(trained, ranking={"features": False, "batch_size": 256, "epochs": 3}), held_out(trained)
     strangers = replace(model, items=Vocabulary.of(f"gone-{row}" for row in range(len(model.items))))
     assert metrics.auc(asked.clicked, scores_of(trained, strangers, asked)) > 0.6
 

@@ -39,7 +39,7 @@ def test_a_user_and_an_item_are_one_bit(paper):
 
 
 def test_similar_keeps_every_dimension_of_the_id_towers(paper, shop):
-    for trained, popularity in ((paper, 0), (shop, 1)):  # only the default towers keep a dimension for popularity
+    for trained, popularity in ((paper, 0), (shop, 2)):  # only the default towers keep dimensions for popularity
         pipeline = trained.recommender.pipeline
         tastes = pipeline.similarity_vectors.shape[1] - pipeline.search.space.text.shape[1]
         assert tastes == trained.settings.retrieval.width - popularity

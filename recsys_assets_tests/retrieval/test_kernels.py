@@ -1,5 +1,7 @@
 """The sources' fast kernels against dense arithmetic."""
 
+from dataclasses import fields
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -69,7 +71,7 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
 @pytest.mark.parametrize("decay", [1.0, 0.7])
 def test_a_users_interests_are_the_weighted_mean_of_their_items(decay):
     of_items = sparse_random(ITEMS, 7)
-    space = Space(None, None, None, None, sparse.csr_array(of_items), None, None, None)
+    space = Space(**{field.name: None for field in fields(Space)} | {"interests": sparse.csr_array(of_items)})
     expected = [
         np.average(of_items[history[::-1]], axis=0, weights=decay ** np.arange(len(history))) if history else [0] * 7
         for history in HISTORIES

@@ -130,7 +130,7 @@ def test_where_only_the_trend_matters_lists_are_no_worse_than_recent_popularity(
         {"user_id": str(u), "item_id": str(i), "time": int(t)} for u, i, t in zip(users, items, times, strict=True)
     )
     settings, text = (
-        Settings(retrieval={"epochs": 2}, ranking={"epochs": 1, "sampled_rows": 20_000}),
+        Settings(split={"windows": 1}, retrieval={"epochs": 2}, ranking={"epochs": 1, "sampled_rows": 20_000}),
         np.zeros((len(log.items), 1), np.float32),
     )
     cut = time_cut(log, settings.split)
