@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recsys_assets.content.text import ItemTexts
-from recsys_assets.dataset.reading import read_log
+from recsys_assets.dataset.reading import read_log_with
 from recsys_assets.dataset.splits import time_cut, with_validation
 from recsys_assets.ingest.load import load_table
 from recsys_assets.ingest.raw import keep
@@ -117,8 +117,8 @@ class Shop:
         users["region"] = [f"region-{number % 3}" for number in range(USERS)]
         self.tables = {"events": shop_events(), "items": shop_items(), "users": users}
         with warehouse_of(settings, **self.tables) as db:
-            self.log = read_log(db, binary=settings.preset == "paper")
-            past = read_log(db, before=time_cut(self.log, settings.split), binary=settings.preset == "paper")
+            self.log = read_log_with(db, settings)
+            past = read_log_with(db, settings, time_cut(self.log, settings.split))
         self.past = with_validation(past, settings.split, settings.seed)
         topics = np.unique([*map(topic_of, self.log.items.ids.to_pylist())], return_inverse=True)[1]
         text = np.eye(16)[topics] + 0.1 * np.random.default_rng(0).normal(size=(len(topics), 16))
@@ -136,4 +136,4 @@ class Shop:
     def read_with(self, **input_settings):
         settings = Settings(input=SETTINGS["input"] | input_settings)
         with warehouse_of(settings, **self.tables) as db:
-            return self.on(read_log(db))
+            return self.on(read_log_with(db, settings))

@@ -12,9 +12,18 @@ from recsys_assets.dataset.tokens import category_tokens, feature_tokens
 from recsys_assets.dataset.vocabulary import Vocabulary
 from recsys_assets.errors import RecsysError
 from recsys_assets.ratings import RatingScale
+from recsys_assets.settings.root import Settings
 
 _MIN_TOKEN_COUNT = 3
 _RANDOM_SPAN = 100 * DAY
+
+
+def read_log_with(
+    db: duckdb.DuckDBPyConnection, settings: Settings, before: int | None = None, *, impressions: bool = True
+) -> Log:
+    """As the settings have it."""
+    binary, min_rating = settings.preset == "paper", settings.input.min_rating
+    return read_log(db, settings.ranking.label, before, impressions=impressions, binary=binary, min_rating=min_rating)
 
 
 def read_log(
@@ -24,10 +33,12 @@ def read_log(
     *,
     impressions: bool = True,
     binary: bool = False,
+    min_rating: float | None = None,
 ) -> Log:
     """Read the events before a time, or all. `label` is the event type that lists aim at.
 
-    A `binary` log has the papers' one bit for a user and an item: the first engagement, whatever its rating.
+    A `binary` log has the papers' one bit for a user and an item: the first engagement, whatever its rating. Otherwise
+    a rating below `min_rating` is a dislike, or without it one at the low end of the log's scale.
     Most of the work is the `impressions`. They go to disk in pieces, sized by the connection's memory limit.
     """
     if label != "any" and before is None:
@@ -58,7 +69,7 @@ def read_log(
     users = db.sql("from user_rows left join user_features using (user_id) order by user_row").to_arrow_table()
     events = users["events"].to_numpy()
     shown = read_impressions(db, label, events) if impressions else Impressions.of_pieces([], len(users), 0)
-    everyone = _read_events(db, len(users), label, binary)
+    everyone = _read_events(db, len(users), label, binary, min_rating)
     return Log(
         catalogue=_read_catalogue(db, timed),
         users=Vocabulary(users["user_id"].combine_chunks()),
@@ -82,7 +93,9 @@ def _seconds(timestamp: str) -> str:
     return f"floor(epoch({timestamp}))::bigint"
 
 
-def _read_events(db: duckdb.DuckDBPyConnection, users: int, label: str, binary: bool) -> Events:
+def _read_events(
+    db: duckdb.DuckDBPyConnection, users: int, label: str, binary: bool, min_rating: float | None
+) -> Events:
     """A row for each user, and one more for the anonymous. Events that share a second are ordered by a hash."""
     types = [
         name for (name,) in db.sql("select distinct event from known where engaged and event is not null").fetchall()
@@ -91,7 +104,7 @@ def _read_events(db: duckdb.DuckDBPyConnection, users: int, label: str, binary: 
     rating, is_low = "'nan'", "false"
     if scale:
         rating = f"coalesce(2 * (rating - {scale.low}) / ({scale.high} - {scale.low}) - 1, 'nan')"
-        is_low = f"rating < {scale.dislike_below}"
+        is_low = f"rating < {scale.dislike_below if min_rating is None else min_rating}"
     query = f"""
         select coalesce(user_row, {users}) as user_row, item_row, time,
             (case when negative or engaged and {is_low} then {Level.NEGATIVE} when not engaged then {Level.IGNORED}

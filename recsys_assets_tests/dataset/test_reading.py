@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-from recsys_assets.dataset.reading import read_log
+from recsys_assets.dataset.reading import read_log, read_log_with
 from recsys_assets.dataset.tokens import feature_tokens
 from recsys_assets.errors import RecsysError
 from recsys_assets.settings.root import Settings
@@ -81,3 +82,13 @@ def test_a_column_that_the_log_caused_reaches_no_model_and_static_ones_do():
     assert tokens(with_sales, with_orders) == plain
     for fewer, full in zip(tokens(items.drop(columns="brand"), users.drop(columns="country")), plain, strict=True):
         assert fewer[0] != full[0] and fewer[1] != full[1]
+
+
+@pytest.mark.parametrize(("min_rating", "liked"), [(None, [3, 4, 5]), (2, [2, 3, 4, 5]), (4.5, [5])])
+def test_the_least_rating_moves_the_line_either_way(min_rating, liked):
+    events = pd.DataFrame({"user_id": "u", "item_id": list("12345"), "rating": range(1, 6)})
+    settings = Settings(input={"min_rating": min_rating})
+    with warehouse_of(settings, events=events) as db:
+        log = read_log_with(db, settings)
+    assert sorted(map(int, log.items.names(log.histories.values))) == liked
+    assert len(log.feedback.values) == 5
