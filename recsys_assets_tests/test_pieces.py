@@ -37,7 +37,7 @@ def test_torch_has_its_cores_again_after_a_piece_fails(three_cores):
 
 def test_lists_and_scores_are_the_same_side_by_side(built_home, three_cores, monkeypatch):
     monkeypatch.setattr("recsys_assets.dataset.lists._USERS_AT_ONCE", 32)
-    monkeypatch.setattr("recsys_assets.ranking.ranker._GROUPS_DESCRIBED_AT_ONCE", 32)
+    monkeypatch.setattr("recsys_assets.ranking.pcr_ca.ranker._GROUPS_DESCRIBED_AT_ONCE", 32)
     recommender = Recommender.load(built_home.root)
     together = recommender.export().read_all()
     scores = recommender.score(together)

@@ -46,7 +46,7 @@ def test_the_winner_is_written_and_comments_stay(home, plant):
     assert len(client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])) == 1 + len(ran)
 
 
-def test_luck_on_one_seed_changes_nothing_and_the_search_resumes(home, plant):
+def test_a_win_on_one_seed_changes_nothing_and_the_search_resumes(home, plant):
     before, current = home.settings_file.read_text(), Study(home).settings.ranking
     ran = plant(lambda ranking, seed: 0.5 if ranking == current else (0.9 + ranking.dropout / 10, 0.4)[seed])
     assert not tune(home, "ranking", 5, most=7)[1]

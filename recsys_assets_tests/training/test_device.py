@@ -6,9 +6,10 @@ import torch
 
 from recsys_assets.content.codebook import pretrain
 from recsys_assets.content.codes import item_codes
+from recsys_assets.ranking.final import FinalRanker, Scorer
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.pipeline import Pipeline
-from recsys_assets.recommender.training import fit_behind
+from recsys_assets.recommender.training import Backtested, fit_behind
 from recsys_assets.retrieval.uic.fit import fit_uic
 from recsys_assets.settings.root import Settings
 from recsys_assets.training.device import computing_on
@@ -69,3 +70,14 @@ def test_models_trained_on_another_device_in_mixed_precision_serve_on_the_cpu(
         pcr_ca = fit_behind(past, uic, codebook, text, settings.ranking, 0)
         assert len(item_codes(pcr_ca.network().autoencoder, trained.texts)) == len(trained.texts.items)
     assert np.isfinite(lists(trained, uic, pcr_ca).scores).all()
+
+
+def test_a_final_ranker_trained_on_another_device_scores_alike_on_the_cpu(built_home, monkeypatch):
+    monkeypatch.setattr("recsys_assets.training.loop.mixed_precision", lambda: torch.autocast("cpu", torch.bfloat16))
+    examples = built_home.load(Backtested, "backtest/final_ranker").examples.plain
+    asked = examples.by_name, examples.gains.shape
+    with OnFarDevice():
+        ranker = FinalRanker.untrained().trained(examples, 1, 0)
+        there = Scorer(ranker)(*asked)
+    assert ranker.is_trained
+    np.testing.assert_allclose(there, Scorer(ranker)(*asked), atol=1e-3)
