@@ -130,7 +130,7 @@ class RankingSettings(Schedule):
     """Items that a user engaged with one after the other, within this time, are aligned with each other."""
     temperature: float = Field(0.1, ge=0.03)
     """The temperature of contrastive alignment."""
-    sampled_rows: int = Field(400_000, ge=1)
+    sampled_rows: int = Field(120_000, ge=1)
     """The most rows in an epoch on a log without impressions."""
     candidates: int = Field(100, ge=1)
     """How many of the towers' best items are ranked."""

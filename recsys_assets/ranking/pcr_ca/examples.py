@@ -27,7 +27,7 @@ Propose = Callable[[Requests, int, np.random.Generator], np.ndarray]
 Describe = Callable[[Groups], Tensor | None]
 """Gives the groups' features."""
 
-_FEWEST_STEPS = 400
+_FEWEST_STEPS, _FEWEST_SAMPLED_STEPS = 400, 120
 _FEWEST_GROUPS = 24
 _REPLAY = 1.0
 _BLOCKS_AT_ONCE = 4
@@ -73,7 +73,7 @@ class Shown:
         self, dataset: Dataset, since: int | None, settings: RankingSettings, rng: np.random.Generator
     ) -> None:
         self.log, self.rng = dataset.log, rng
-        self.groups_in_a_step = _groups_in_a_step(len(self.log.impressions) // GROUP_SIZE, settings)
+        self.groups_in_a_step = _groups_in_a_step(len(self.log.impressions) // GROUP_SIZE // _FEWEST_STEPS, settings)
         self.since, self.until = NO_TIME if since is None else since, dataset.validation_start
         # A live dataset has no validation window. Its newest rows still tell the click rate, but a day's may be few.
         lately = min(self.since, int(self.log.time_at(1 - _LATELY)))
@@ -129,7 +129,7 @@ class Sampled:
         )
         draws[histories.offsets[:-1][histories.lengths > 0]] *= 0.05  # an empty history says little
         whole = max(1, min(len(draws) // _POSITIVES, settings.sampled_rows // GROUP_SIZE))
-        self.groups_in_a_step = _groups_in_a_step(whole, settings)
+        self.groups_in_a_step = _groups_in_a_step(whole // _FEWEST_SAMPLED_STEPS, settings)
         draws *= whole / draws.sum()
         if since is not None:
             fresh = histories.times >= since
@@ -168,6 +168,6 @@ class Sampled:
         return Examples(Groups.of_requests(self.log, requests, items), labels, items != UNKNOWN)
 
 
-def _groups_in_a_step(whole: int, settings: RankingSettings) -> int:
-    """A log with few groups in a `whole` epoch gets smaller steps, or it would hardly be trained."""
-    return min(max(whole // _FEWEST_STEPS, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))
+def _groups_in_a_step(affordable: int, settings: RankingSettings) -> int:
+    """A log with few groups in an epoch gets smaller steps, or it would hardly be trained."""
+    return min(max(affordable, _FEWEST_GROUPS), max(settings.batch_size // GROUP_SIZE, 1))

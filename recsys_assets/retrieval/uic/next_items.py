@@ -105,14 +105,18 @@ class NextItems:
         waits = feedback.times[places] - feedback.times[recent[:, 0]]
         waits = np.where((self.rng.random(len(users)) < 0.5) | (counts == 0), NO_WAIT, waits)
         inputs = UserInputs.of(feedback, recent, counts, self.space.user_tokens[users], waits[:, None])
+        start = np.median(self._periods(places)) // 1 / _PERIODS
+        # An item that appears after the period is no target yet, and no negative either.
+        out_by = self.log.end if start + 1 / _PERIODS >= 1 else self.log.time_at(start + 1 / _PERIODS)
         ahead = places[:, None] + np.arange(settings.targets)
-        weights = self.target_weights.take(ahead, mode="clip") * (ahead < feedback.offsets[users + 1, None])
+        is_out = self.log.first_engaged[feedback.values.take(ahead, mode="clip")] < out_by
+        is_out[:, 0] = True
+        weights = self.target_weights.take(ahead, mode="clip") * (is_out & (ahead < feedback.offsets[users + 1, None]))
         targets = feedback.values[np.where(weights > 0, ahead, places[:, None])]
         weights *= _TARGET_DECAY ** np.arange(settings.targets, dtype=np.float32)
         weights /= weights.sum(axis=1, keepdims=True)
 
-        start = np.median(self._periods(places)) // 1 / _PERIODS
-        candidates, bias = self._candidates(targets, weights, start)
+        candidates, bias = self._candidates(targets, weights, start, out_by)
         rows = np.concatenate([candidates, np.setdiff1d(_distinct(inputs.items[recent != UNKNOWN]), candidates, True)])
         column = self.column
         column[rows] = np.arange(len(rows))
@@ -121,7 +125,7 @@ class NextItems:
         seen = column[feedback.values[ranges(places - seen_counts, seen_counts)]]
         excluded = np.stack([np.repeat(np.arange(len(users)), seen_counts), seen])[:, seen < len(candidates)]
 
-        item_vectors = self.towers.item_vectors(self.space, rows, counts_at(self.log, rows, start))
+        item_vectors = self.towers.item_vectors(self.space, rows, self._counts(rows, start))
         user_vectors = self.towers.user_vectors(self.space, column, item_vectors, inputs)[:, 0]
         target_weights = torch.as_tensor(weights)
         losses = {
@@ -134,16 +138,23 @@ class NextItems:
         column[rows] = _NO_COLUMN
         return losses
 
+    def _counts(self, rows: np.ndarray, start: float) -> np.ndarray:
+        """As at the period's start. For an item that came during it, as at its end: only items that are sure to be
+        engaged with are trained on, so a count of zero would promise engagements."""
+        before, after = (counts_at(self.log, rows, fraction) for fraction in (start, start + 1 / _PERIODS))
+        return np.where(before[:, :1] > 0, before, after.clip(1))
+
     def _periods(self, places: np.ndarray) -> np.ndarray:
         return (self.log.share_before(self.log.feedback.times[places]) * _PERIODS).astype(int).clip(max=_PERIODS - 1)
 
-    def _candidates(self, targets: np.ndarray, weights: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, targets: np.ndarray, weights: np.ndarray, start: float, out_by: int) -> tuple[np.ndarray, np.ndarray]:
         """The softmax's items, and the logit correction for each one's probability of being among them."""
         negatives = self.settings.negatives
         if len(self.engaged) <= 2 * negatives:
-            return self.engaged, np.zeros(len(self.engaged), np.float32)
+            candidates = _distinct(np.concatenate([targets[:, 0], self.engaged[self.log.first_engaged[self.engaged] < out_by]]))
+            return candidates, np.zeros(len(candidates), np.float32)
         drawn = self.engaged[np.searchsorted(self.draw_edges, self.rng.random(negatives))]
-        candidates = _distinct(np.concatenate([targets.ravel(), drawn]))
+        candidates = _distinct(np.concatenate([targets.ravel(), drawn[self.log.first_engaged[drawn] < out_by]]))
         # Targets lie in the step's period or, for users who come seldom, well after it.
         counts = self.log.by_item.count_before(candidates, self.log.time_at(start + np.array([[0], [1 / _PERIODS]])))
         rates = (self.space.popularity[candidates] + _PERIODS * (counts[1] - counts[0])) / (2 * len(self.owners))
