@@ -107,7 +107,7 @@ def with_validation(log: Log, settings: SplitSettings, seed: int) -> Dataset:
         cuts.insert(0, earlier)
     first_window = log.events_before(cuts[1]) if len(cuts) > 1 else log
     returning = evaluation_set(first_window, cuts[0], settings, seed)
-    visiting = mid_visit(log, cuts[0], _MID_VISIT, np.random.default_rng(seed))
+    visiting = mid_visit(first_window, cuts[0], _MID_VISIT, np.random.default_rng(seed))
     return Dataset(log, cuts[0], returning.followed_by(visiting), returning, cuts)
 
 

@@ -18,12 +18,14 @@ from recsys_assets.training.layers import long, padded
 from recsys_assets.training.loop import seeded, shuffled_batches, train
 from recsys_assets.training.weights import restore, weights_of
 
-_HIDDEN = (96, 48)
+_HIDDEN = (48, 24)
 _SCHEDULE = Schedule(batch_size=32, learning_rate=0.002, weight_decay=0.05, averaging=3)  # a batch is of requests
 _FEWEST_REQUESTS = 20
 _REQUESTS_FOR_IMPORTANCE = 500
 _HEAVY_USERS = 0.7  # a request's hits count as their number to the power of 1 less this
 _NEARLY_ALL = 0.98
+_HANDOVER = (0.8, 1.2)  # as multiples of the longest absence
+_TOWERS = "uic.log_probability"
 
 
 class _Network(nn.Module):
@@ -49,12 +51,14 @@ class FinalRanker:
     weights: Weights
     longest_absence: float
     """In seconds. Hardly any user in training came back after longer, so the ranker knows nothing of such users."""
+    towers_offset: float
+    """How far a hit's score lies above the towers' log probability, on average."""
     importance: dict[str, float]
     """By source or feature: how much the training loss rises without it."""
 
     @classmethod
     def untrained(cls) -> "FinalRanker":
-        return cls([], Scaling(*[np.zeros((0, 1), np.float32)] * 3, np.zeros(0, int)), {}, 0.0, {})
+        return cls([], Scaling(*[np.zeros((0, 1), np.float32)] * 3, np.zeros(0, int)), {}, 0.0, 0.0, {})
 
     @property
     def is_trained(self) -> bool:
@@ -85,6 +89,9 @@ class FinalRanker:
             scaling=scaling,
             weights=weights_of(network),
             longest_absence=float(np.quantile(absences, _NEARLY_ALL)) if len(absences) else 0.0,
+            towers_offset=lists.mean_hit_score(network) - float(values[_TOWERS][examples.gains > 0].mean())
+            if _TOWERS in values
+            else 0.0,
             importance=lists.importance(network, parts, rng.permutation(len(examples))[:_REQUESTS_FOR_IMPORTANCE]),
         )
 
@@ -107,6 +114,14 @@ class Scorer:
         inputs = self.ranker.scaling.inputs(as_matrix(columns, self.ranker.columns, shape))
         return prior + self.network(inputs).numpy(force=True).reshape(shape)
 
+    def for_absences(self, scores: np.ndarray, columns: Columns, absences: np.ndarray) -> np.ndarray:
+        """Past the absences that it has examples of, the ranker gives way to the towers."""
+        longest = self.ranker.longest_absence
+        if not longest or _TOWERS not in columns:
+            return scores
+        weights = np.interp(absences / longest, _HANDOVER, (0, 1)).astype(np.float32)[:, None]
+        return scores + weights * (columns[_TOWERS] + np.float32(self.ranker.towers_offset) - scores)
+
 
 class _Lists:
     def __init__(self, examples: Examples, inputs: Tensor) -> None:
@@ -127,6 +142,11 @@ class _Lists:
         scores = (network(inputs)[: len(rows)] + self.prior[rows]).clamp(-60, 60)
         misses = torch.full([len(groups)], 1e-30).index_add(0, owners, scores.exp() * (targets == 0))
         return (targets * functional.softplus(misses.log()[owners] - scores)).sum() / len(groups)
+
+    @torch.no_grad()
+    def mean_hit_score(self, network: _Network) -> float:
+        hits = self.targets > 0
+        return (network(self.inputs[hits]) + self.prior[hits]).mean().item()
 
     @torch.no_grad()
     def importance(self, network: _Network, parts: np.ndarray, groups: np.ndarray) -> dict[str, float]:

@@ -127,12 +127,9 @@ class Pipeline:
             return self.search.item_scores(requests, items.clip(0))
         if model.pcr_ca.settings.final == "pcr_ca":
             return self.pcr_ca.of_requests(requests, items)
-        scorer = self._scorers[requests.repeats]
-        scores = scorer(self.columns(requests, items), items.shape)
-        lapsed = self.absences(requests) > (scorer.ranker.longest_absence or np.inf)
-        if lapsed.any() and not requests.repeats:
-            scores[lapsed] = self.search.item_scores(requests, items.clip(0))[lapsed]
-        return scores
+        scorer, columns = self._scorers[requests.repeats], self.columns(requests, items)
+        scores = scorer(columns, items.shape)
+        return scores if requests.repeats else scorer.for_absences(scores, columns, self.absences(requests))
 
     def absences(self, requests: Requests) -> np.ndarray:
         """Seconds from each user's last event to the end of the log."""

@@ -136,7 +136,7 @@ class RankingSettings(Schedule):
     """How many of the towers' best items are ranked."""
     final: Literal["listwise", "pcr_ca"] = "listwise"
     """What orders a list: a small network over the sources' scores, PCR-CA's and the features, or PCR-CA alone."""
-    final_epochs: int = Field(8, ge=1)
+    final_epochs: int = Field(6, ge=1)
     """Passes of that network over its examples."""
     without: tuple[str, ...] = ()
     """Features to keep from the final ranker, by the name of their function, such as `pcr_ca`."""

@@ -147,11 +147,15 @@ class NextItems:
     def _periods(self, places: np.ndarray) -> np.ndarray:
         return (self.log.share_before(self.log.feedback.times[places]) * _PERIODS).astype(int).clip(max=_PERIODS - 1)
 
-    def _candidates(self, targets: np.ndarray, weights: np.ndarray, start: float, out_by: int) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(
+        self, targets: np.ndarray, weights: np.ndarray, start: float, out_by: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The softmax's items, and the logit correction for each one's probability of being among them."""
         negatives = self.settings.negatives
         if len(self.engaged) <= 2 * negatives:
-            candidates = _distinct(np.concatenate([targets[:, 0], self.engaged[self.log.first_engaged[self.engaged] < out_by]]))
+            candidates = _distinct(
+                np.concatenate([targets[:, 0], self.engaged[self.log.first_engaged[self.engaged] < out_by]])
+            )
             return candidates, np.zeros(len(candidates), np.float32)
         drawn = self.engaged[np.searchsorted(self.draw_edges, self.rng.random(negatives))]
         candidates = _distinct(np.concatenate([targets.ravel(), drawn[self.log.first_engaged[drawn] < out_by]]))

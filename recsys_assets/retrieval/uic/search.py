@@ -46,9 +46,12 @@ class TowerSearch:
         return index.search(users, priorities, self.budget, seen, count)
 
     @torch.no_grad()
+    def _attention(self, requests: Requests) -> torch.Tensor | None:
+        return self.towers.attention(self.space, requests)
+
     def attention(self, requests: Requests, items: np.ndarray) -> np.ndarray | None:
         """For towers that fuse by attention, each user's weight on the cluster of each of their [users, n] items."""
-        weights = self.towers.attention(self.space, requests)
+        weights = requests.cached(self._attention)
         return (
             None
             if weights is None
@@ -62,8 +65,7 @@ class TowerSearch:
 
     @torch.no_grad()
     def retrieve(self, requests: Requests, k: int, seen: Sequences, allowed: np.ndarray | None = None) -> Lists:
-        users, settings = requests.cached(self.user_vectors), self.towers.settings
-        reweighed = settings.towers == "ids" and settings.fusion == "attention"
+        users, reweighed = requests.cached(self.user_vectors), requests.cached(self._attention) is not None
         items = self.nearest(requests, users[:, 0], seen, max(k, _REWEIGHED) if reweighed else k, allowed)
         return Lists.best(items, self.item_scores(requests, items), k)
 
