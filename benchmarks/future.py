@@ -1,6 +1,6 @@
 """How well lists foresee what users do next, beside a hand-built two-stage recommender.
 
-    python benchmarks/future.py DATA WORK [--tasks ifdb ...] [--cuts 85 90 95] [--systems ours peer] [--set KEY=VALUE]...
+    python benchmarks/future.py DATA WORK [--tasks ifdb ...] [--cuts 85 90 95] [--systems ours peer] [--set KEY=VALUE]
 
 DATA has a folder for each data set, with events.parquet and perhaps items.parquet and users.parquet. A system reads the
 events before a percentile of the log's times, and lists 50 items for each user who returns in the next five

@@ -76,7 +76,9 @@ def _batch(
     if not len(useful := np.flatnonzero(hits.any(axis=1))):
         return Examples.none()
     part, items, hits = part.take(useful), items[useful], hits[useful]
-    rates = np.where(hits, _MOST_POSITIVES / hits.sum(axis=1, keepdims=True), _NEGATIVES_KEPT)
+    wanted = part.targets.where(part.targets.labelled).contains(items)
+    counts = np.where(wanted, wanted.sum(axis=1, keepdims=True), hits.sum(axis=1, keepdims=True))
+    rates = np.where(hits, _MOST_POSITIVES / counts, _NEGATIVES_KEPT)
     items = packed(items, (items != UNKNOWN) & (rng.random(items.shape) < rates))
     columns, real = pipeline.columns(part.requests, items), items != UNKNOWN
     values = as_matrix(columns, list(columns), items.shape)[:, real.ravel()]

@@ -29,6 +29,7 @@ __all__ = ["Pipeline", "Stage", "built_in_sources", "pcr_ca_feature"]  # importi
 
 Stage = Literal["retrieval", "ranking"]
 
+_RARE = 0.3
 _MOST_RANKED_WHOLE = 500  # where rules allow no more items than this, all of them are candidates
 
 
@@ -128,12 +129,19 @@ class Pipeline:
         if model.pcr_ca.settings.final == "pcr_ca":
             return self.pcr_ca.of_requests(requests, items)
         scorer, columns = self._scorers[requests.repeats], self.columns(requests, items)
-        scores = scorer(columns, items.shape)
+        scores = scorer(columns, items.shape) - self._penalties[items]
         return scores if requests.repeats else scorer.for_absences(scores, columns, self.absences(requests))
 
     def absences(self, requests: Requests) -> np.ndarray:
         """Seconds from each user's last event to the end of the log."""
         return (self.log.end - requests.events.last_times(self.log.end)).clip(0)
+
+    @cached_property
+    def _penalties(self) -> np.ndarray:
+        """By item. Those far below the popularity of a typical engagement's item are all treated alike."""
+        popularity = self.log.popularity
+        typical = np.quantile(popularity, 0.5, weights=popularity, method="inverted_cdf")
+        return self.model.pcr_ca.settings.popularity_penalty * np.log(popularity / typical + _RARE, dtype=np.float32)
 
     @cached_property
     def _scorers(self) -> dict[bool, Scorer]:

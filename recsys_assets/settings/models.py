@@ -138,5 +138,8 @@ class RankingSettings(Schedule):
     """What orders a list: a small network over the sources' scores, PCR-CA's and the features, or PCR-CA alone."""
     final_epochs: int = Field(6, ge=1)
     """Passes of that network over its examples."""
+    popularity_penalty: float = Field(0.2, ge=0)
+    """This times the log of an item's popularity is taken off its final score. It trades accuracy for the tail; the
+    default costs almost none."""
     without: tuple[str, ...] = ()
     """Features to keep from the final ranker, by the name of their function, such as `pcr_ca`."""
