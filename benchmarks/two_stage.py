@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from implicit.cpu.als import AlternatingLeastSquares
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from windows import LENGTH, PAIR, K, Window
 
@@ -42,7 +42,7 @@ class Sources:
 
         head = self.seen[:, :EASE_ITEMS]
         ridge = max(200, 4 * head.nnz / head.shape[1]) * np.eye(head.shape[1], dtype=np.float32)
-        precision = np.linalg.inv((head.T @ head).toarray() + ridge)
+        precision = linalg.inv((head.T @ head).toarray() + ridge, assume_a="pos")
         self.ease = np.eye(len(precision), dtype=np.float32) - precision / precision.diagonal()
         self.als = AlternatingLeastSquares(64, regularization=30, alpha=4, iterations=8, random_state=0)
         self.als.fit(self.seen, show_progress=False)

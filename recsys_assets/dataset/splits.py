@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys_assets import metrics
 from recsys_assets.dataset.events import Events, Feedback
-from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.log import NO_TIME, Log
 from recsys_assets.dataset.requests import Requests
 from recsys_assets.errors import RecsysError
 from recsys_assets.settings.models import SplitSettings
@@ -97,14 +97,17 @@ def whole(log: Log) -> Dataset:
     return Dataset(log, log.end, nothing, nothing)
 
 
-def with_validation(log: Log, settings: SplitSettings, seed: int) -> Dataset:
-    """Hold out the last few windows."""
+def with_validation(log: Log, settings: SplitSettings, seed: int, not_before: int = NO_TIME) -> Dataset:
+    """Hold out the last few windows. They start no earlier than `not_before`, if that costs at most half of them."""
     cuts = [time_cut(log, settings)]
     while len(cuts) < settings.windows:
         earlier = _window_start(log.events_before(cuts[0]), settings)
         if earlier is None or log.share_before(np.array(earlier)) < _LEAST_TRAINING:
             break
         cuts.insert(0, earlier)
+    kept, wanted = 1 - log.share_before(np.array([not_before, cuts[0]]))
+    if cuts[0] < not_before < log.end and 2 * kept >= wanted:
+        cuts = [not_before, *(cut for cut in cuts[1:] if cut > not_before)]
     first_window = log.events_before(cuts[1]) if len(cuts) > 1 else log
     returning = evaluation_set(first_window, cuts[0], settings, seed)
     visiting = mid_visit(first_window, cuts[0], _MID_VISIT, np.random.default_rng(seed))
