@@ -7,12 +7,13 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from recsys_assets import erasure, progress, storage
 from recsys_assets.errors import RecsysError
@@ -27,13 +28,31 @@ _NAME = re.compile(r"[A-Za-z0-9_]+")
 
 @dataclass(frozen=True)
 class Pointer:
-    """Which version of an artifact is current, and a few facts that are wanted without loading it."""
+    """Which version of an artifact is current, and its records of `lineage.py`."""
 
     version: str
     facts: dict[str, Any] = field(default_factory=dict)
+    """The records' fields, as they are stored."""
+
+    @classmethod
+    def of(cls, version: str, *records: Any) -> "Pointer":
+        return cls(version).updated(*records)
+
+    def updated(self, *records: Any) -> "Pointer":
+        stored = [to_jsonable_python(record, fallback=lambda number: number.item()) for record in records if record]
+        return Pointer(self.version, self.facts | {name: value for each in stored for name, value in each.items()})
+
+    def read(self, kind: type[T]) -> T:
+        names = [each.name for each in fields(kind)]  # type: ignore[arg-type]
+        return kind(**{name: self.facts[name] for name in names if name in self.facts})
 
 
 _POINTERS = TypeAdapter(Pointer)
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise RecsysError(f"A home's name has only letters, digits and _, so {name!r} won't do.")
 
 
 class Home:
@@ -54,6 +73,7 @@ class Home:
         self.runs_file = self.root / "runs.json"
         self.alerts_file = self.root / ".alerts.json"
         self.lock_file = self.root / ".lock"
+        self.writer_file = self.root / ".writer"
         self.tombstones = Tombstones(self.raw)
         if self.root.exists() and not self.root.is_dir():
             raise RecsysError(f"The home {self.root} is a file. Give --home a folder.")
@@ -84,8 +104,7 @@ class Home:
         return name
 
     def take_name(self, name: str) -> None:
-        if not _NAME.fullmatch(name):
-            raise RecsysError(f"A home's name has only letters, digits and _, so {name!r} won't do.")
+        check_name(name)
         if name != self.name:
             if (self.artifacts / "champion").exists() or (self.mlflow / "owner").exists():
                 raise RecsysError(f"{self.root} has models under its present name. Name a home before its first run.")
@@ -139,6 +158,10 @@ class Home:
             return _POINTERS.validate_python(storage.read_file(self.artifacts / name / POINTER))
         except (storage.Damaged, ValidationError):
             return None
+
+    def read(self, kind: type[T], name: str) -> T:
+        """One of the pointer's records, or its defaults if there is no pointer."""
+        return pointer.read(kind) if (pointer := self.pointer(name)) else kind()
 
     def require(self, name: str) -> Pointer:
         if self.outdated:

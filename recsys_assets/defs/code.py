@@ -16,8 +16,13 @@ from typing import Any
 
 _ROOT = Path(__file__).parent.parent
 # These say where and when things are computed, and not what comes out. Settings count by their values.
-_PLUMBING = {"cli", "defs", "distributed", "errors", "home", "progress", "registry", "settings", "storage"}
+_PLUMBING = {"cli", "defs", "distributed", "errors", "home", "lineage", "progress", "registry", "settings", "storage"}
 _LEADS_TO_LIBRARY = "distributed"
+_POLICY = f"{_ROOT.name}.operation.warm_start"  # it names every kind of model, and computes none
+
+
+def digest(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
 
 
 @cache
@@ -26,7 +31,7 @@ def code_version(compute: Callable[..., Any]) -> str:
     texts = sorted(_normalised(ast.parse(textwrap.dedent(inspect.getsource(function)))) for function in functions)
     files = sorted(library_files(modules))
     contents = [_parsed(path)[0].encode() if path.suffix == ".py" else path.read_bytes() for path in files]
-    return hashlib.blake2b(repr((texts, contents)).encode(), digest_size=8).hexdigest()
+    return digest(texts, contents)
 
 
 def plugin_version(modules: Iterable[str]) -> list[str]:
@@ -42,7 +47,7 @@ def library_files(modules: set[str]) -> set[Path]:
     while waiting:
         seen.add(module := waiting.pop())
         package, *parts = module.split(".")
-        if package != _ROOT.name or not parts or parts[0] in _PLUMBING - {_LEADS_TO_LIBRARY}:
+        if package != _ROOT.name or not parts or module == _POLICY or parts[0] in _PLUMBING - {_LEADS_TO_LIBRARY}:
             continue
         place = _ROOT.joinpath(*parts)
         path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")

@@ -10,17 +10,21 @@ from recsys_assets.content.codebook import Codebook, pretrain
 from recsys_assets.content.text import ItemTexts, embed_items, encoder_id
 from recsys_assets.content.text_cache import cache_folder
 from recsys_assets.dataset.preparing import read_texts
-from recsys_assets.defs.metadata import preview, training
+from recsys_assets.defs.declaring import Built, asset, check
+from recsys_assets.defs.metadata import preview, readable, training
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.tracking import tracked_fit
-from recsys_assets.defs.versions import unless_current
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.ranking.pcr_ca.model import PcrCaModel
+from recsys_assets.settings.root import Settings
 
 
-@dg.asset(group_name="content", kinds={"huggingface"}, deps=["items"])
-@unless_current(lambda project: encoder_id(project.settings.text), "text.categories")
-def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[ItemTexts]:
+def _encoder(settings: Settings) -> str:
+    return encoder_id(settings.text)
+
+
+@asset(group="content", kind="huggingface", deps=["items"], settings=[_encoder, "text.categories"])
+def item_text_embeddings(project: Project, warehouse: Warehouse) -> Built[ItemTexts]:
     """Each item's title, categories and description as one vector. Only new texts go through the model."""
     with warehouse.connect() as db:
         catalogue = read_texts(db)
@@ -36,24 +40,28 @@ def item_text_embeddings(project: Project, warehouse: Warehouse) -> dg.Output[It
         "newly_embedded": fresh,
         "dimension": texts.vectors.shape[1],
     }
-    return dg.Output(texts, metadata=metadata)
+    return Built(texts, metadata=metadata)
 
 
-@dg.asset(group_name="content", kinds={"pytorch"}, deps=["training_plan"])
-@unless_current("codebook", "seed", ignoring=["item_text_embeddings"])
-def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> dg.Output[Codebook]:
+@asset(
+    group="content",
+    kind="pytorch",
+    deps=["training_plan"],
+    settings=["codebook", "seed"],
+    ignoring=["item_text_embeddings"],
+)
+def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> Built[Codebook]:
     """The parallel codebook auto-encoder, pre-trained evenly over the items. Only a ranker that starts from scratch
     reads its weights, so new items wait for the next full retrain."""
     fit = partial(pretrain, item_text_embeddings, project.settings.codebook, project.settings.seed)
     codebook = tracked_fit(project, fit, section="codebook", dataset="item_text_embeddings")
-    return dg.Output(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
+    return Built(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
 
 
-@dg.asset(group_name="content", kinds={"duckdb"})
-@unless_current(is_table=True)
+@asset(group="content", kind="duckdb", is_table=True)
 def item_codes(
     pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
-) -> dg.Output[None]:
+) -> Built[None]:
     """Each item's semantic id, from the codebook as joint training left it."""
     table = codes.item_codes(pcr_ca_model.network().autoencoder, item_text_embeddings)
     with warehouse.connect() as db:
@@ -63,13 +71,13 @@ def item_codes(
             db.sql("select item_id, title, semantic_id from item_codes join items using (item_id) order by 3, 1")
         )
     distinct = len(table["semantic_id"].unique())
-    return dg.Output(None, metadata={"dagster/row_count": len(table), "distinct_ids": distinct, "preview": sample})
+    return Built(None, metadata={"dagster/row_count": len(table), "distinct_ids": distinct, "preview": sample})
 
 
-@dg.asset_check(
-    asset=item_codes, additional_ins={name: dg.AssetIn(name) for name in ("pcr_ca_model", "item_text_embeddings")}
-)
+@check(item_codes)
 def codes_are_healthy(pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts) -> dg.AssetCheckResult:
     """After joint training few codes are dead, each book spreads its items, and no book copies another."""
     health = codes.health(pcr_ca_model.network().autoencoder, item_text_embeddings)
-    return dg.AssetCheckResult(passed=health.healthy, severity=dg.AssetCheckSeverity.WARN, metadata=asdict(health))
+    return dg.AssetCheckResult(
+        passed=health.healthy, severity=dg.AssetCheckSeverity.WARN, metadata=readable(asdict(health))
+    )

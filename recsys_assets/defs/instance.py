@@ -1,8 +1,8 @@
 """Dagster's own store in the home."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -25,6 +25,7 @@ retention:
     purge_after_days: 90
 """
 _RUNS_KEPT = 200
+_IN_PROGRESS = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _RUN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -58,19 +59,55 @@ def open_instance(folder: Path) -> dg.DagsterInstance:
         ) from error
 
 
+def home_tag(home: Home) -> dict[str, str]:
+    return {"recsys/home": str(home.root)}
+
+
 @contextmanager
-def as_the_writer(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Mark the run that holds the home's lock. If one still has the mark it was killed, and would never end."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags={"writing": "true"})):
-        instance.report_run_failed(run, "Its process was killed. A later run has taken over.")
-    for record in instance.get_run_records(dg.RunsFilter(tags={"writing": "false"}))[_RUNS_KEPT:]:
-        instance.delete_run(record.dagster_run.run_id)
-        _remove_run_files(instance, record.dagster_run.run_id)
-    instance.add_run_tags(run_id, {"writing": "true"})
-    try:
-        yield
-    finally:
-        instance.add_run_tags(run_id, {"writing": "false"})
+def as_the_writer(instance: dg.DagsterInstance, run_id: str, home: Home) -> Iterator[None]:
+    """Hold the home's lock, and note there which run does. A note that is found is a killed run's, which never ends.
+
+    It is not a tag, since a re-executed run inherits those. A team's own instance is left alone: it is theirs to tidy.
+    """
+    is_own = Path(instance.root_directory).resolve() == home.dagster
+    if is_own:
+        instance.add_run_tags(run_id, home_tag(home))
+    with home.writing():
+        if is_own:
+            killed = instance.get_run_by_id(_writer(home) or run_id)
+            if killed and killed.run_id != run_id and not killed.is_finished:
+                instance.report_run_failed(killed, "Its process was killed. A later run has taken over.")
+            for run in [run for run in _runs_of(instance, home) if run.is_finished][_RUNS_KEPT:]:
+                instance.delete_run(run.run_id)
+                _remove_run_files(instance, run.run_id)
+        storage.write_text(home.writer_file, run_id)
+        try:
+            yield
+        finally:
+            home.writer_file.unlink(missing_ok=True)
+
+
+def end_abandoned_runs(home: Home) -> None:
+    """While `recsys ui` is not running: no process is left of the runs that it started, so they would never end."""
+    with open_instance(home.dagster) as instance:
+        writer = _writer(home) if home.busy else None
+        for run in _runs_of(instance, home, _IN_PROGRESS):
+            if run.run_id != writer and run.remote_job_origin:
+                instance.report_run_canceled(run, "`recsys ui` was stopped. Its next start finishes the work.")
+
+
+def _writer(home: Home) -> str | None:
+    with suppress(FileNotFoundError):
+        return home.writer_file.read_text(errors="replace")
+    return None
+
+
+def _runs_of(
+    instance: dg.DagsterInstance, home: Home, statuses: list[dg.DagsterRunStatus] | None = None
+) -> Sequence[dg.DagsterRun]:
+    """The newest first. SQLite files are one home's, wherever it was moved, but several may share a PostgreSQL."""
+    is_shared = not isinstance(instance.event_log_storage, SqliteEventLogStorage)
+    return instance.get_runs(dg.RunsFilter(statuses=statuses, tags=home_tag(home) if is_shared else None))
 
 
 def _remove_files_of_deleted_runs(instance: dg.DagsterInstance) -> None:

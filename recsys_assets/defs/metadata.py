@@ -1,17 +1,43 @@
 """What the Dagster UI shows of an asset."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 import duckdb
 import numpy as np
 
-from recsys_assets.reports.text import escaped, table
+from recsys_assets.dataset.log import Log
+from recsys_assets.reports.text import escaped, moment, table
 from recsys_assets.training.loop import Curve, best_epoch
 
 _ROWS = 10
+
+
+def readable(metadata: Mapping[str, Any]) -> dict[str, dg.MetadataValue]:
+    """As Dagster's own values, with figures rounded."""
+    return {
+        name: _readable(entry.item() if isinstance(entry, np.generic) else entry) for name, entry in metadata.items()
+    }
+
+
+def _readable(entry: Any) -> dg.MetadataValue:
+    match entry:
+        case dg.MetadataValue():
+            return entry
+        case bool():
+            return dg.MetadataValue.bool(entry)
+        case int():
+            return dg.MetadataValue.int(entry)
+        case float():
+            return dg.MetadataValue.float(float(f"{entry:.4g}"))
+        case _:
+            return dg.MetadataValue.text(str(entry))
+
+
+def when(log: Log, time: int) -> str:
+    return moment(time) if log.timed else "The log has no times, so the split is random."
 
 
 def markdown(header: Sequence[str], rows: Iterable[Iterable[object]]) -> dg.MetadataValue:

@@ -1,37 +1,43 @@
 """Whether this run continues from the last one's models and interests."""
 
-from dataclasses import asdict
-
-import dagster as dg
-
 from recsys_assets import progress
 from recsys_assets.content.codes import rows_with_text
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.splits import Dataset
+from recsys_assets.defs.code import digest
+from recsys_assets.defs.declaring import Built, asset
 from recsys_assets.defs.project import Project
-from recsys_assets.defs.versions import digest, record, versioned
-from recsys_assets.operation.plan import PLAN, Plan, next_plan
+from recsys_assets.home import Home
+from recsys_assets.lineage import (
+    TableRecord,
+)
+from recsys_assets.operation.plan import Plan, next_plan
 
 
-@dg.asset(group_name="backtest", ins={"past": dg.AssetIn(["backtest", "dataset"])})
-def training_plan(
-    context: dg.AssetExecutionContext, past: Dataset, item_text_embeddings: ItemTexts, project: Project
-) -> dg.Output[None]:
-    """When models are next trained, and interests clustered, from scratch. The run tags `retrain` and `recluster` ask
+@asset(group="backtest", ins={"past": "backtest/dataset"}, always=True)
+def training_plan(past: Dataset, item_text_embeddings: ItemTexts, project: Project) -> Built[None]:
+    """When models are next trained, and interests clustered, from scratch. The jobs `retrain` and `recluster` ask
     for it now."""
-    home, texts = project.home, item_text_embeddings
-    source = digest(home.require("events").facts["reading"], texts.space, project.settings.text.categories)
-    plan = next_plan(home, past.log, len(rows_with_text(texts)), source, project.settings.operation, context.run.tags)
+    home, texts, settings, asked = project.home, item_text_embeddings, project.settings, project.options
+    source = digest(home.read(TableRecord, "events").reading, texts.space, settings.text.categories)
+    described = len(rows_with_text(texts))
+    plan = next_plan(
+        home, past.log, described, source, settings.operation, retrain=asked.retrain, recluster=asked.recluster
+    )
     if plan.generation > Plan.of(home).generation > 0:
         progress.say(f"Training from scratch, because {plan.reason}")
-    output = versioned(project, str(plan.generation), None, asdict(plan))
-    record(home, PLAN, output.metadata)
-    return output
+    metadata = {
+        "trainings_from_scratch": plan.generation,
+        "reason_for_the_last": plan.reason,
+        "days_with_events_since": plan.days,
+        "clusterings_from_scratch": plan.clustering,
+    }
+    return Built(None, metadata, plan, version=str(plan.generation))
 
 
-def generation(project: Project) -> int:
-    return Plan.of(project.home).generation
+def generation(home: Home) -> int:
+    return Plan.of(home).generation
 
 
-def clustering(project: Project) -> int:
-    return Plan.of(project.home).clustering
+def clustering(home: Home) -> int:
+    return Plan.of(home).clustering

@@ -2,21 +2,27 @@
 
 from contextlib import ExitStack
 
-import dagster as dg
-
 from recsys_assets import progress, storage
 from recsys_assets.content.codebook import Codebook
 from recsys_assets.content.text import ItemTexts
 from recsys_assets.dataset.splits import Dataset
-from recsys_assets.defs.metadata import preview
+from recsys_assets.defs.code import digest
+from recsys_assets.defs.declaring import Built, asset
+from recsys_assets.defs.metadata import preview, when
 from recsys_assets.defs.project import Project, Warehouse
 from recsys_assets.defs.quality import collapse_message, from_backtest
-from recsys_assets.defs.versions import digest, unless_current, versioned
 from recsys_assets.distributed.lists import every_list
 from recsys_assets.distributed.workers import Workers
 from recsys_assets.errors import RecsysError
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.evaluation.gate import Decision, Evidence, can_test, compare, decide
+from recsys_assets.lineage import (
+    ChampionRecord,
+    GateRecord,
+    Lineage,
+    ListsRecord,
+    SnapshotRecord,
+)
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.ranking.pcr_ca.model import PcrCaModel
 from recsys_assets.recommender.bundle import Bundle
@@ -32,34 +38,41 @@ from recsys_assets.retrieval.uic.model import UicModel
 _BACKTEST = from_backtest(backtested="final_ranker")
 
 
-@dg.asset(group_name="serving", deps=["events", "items", "users"], op_tags={"dagster/priority": 1})
-@unless_current("simulated")
+@asset(group="serving", deps=["events", "items", "users"], settings=["simulated"])
 def snapshot(
     dataset: Dataset, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
-) -> dg.Output[Snapshot]:
+) -> Built[Snapshot]:
     """Histories, counters and the catalogue as of the last load. Serving reads this, and never the warehouse."""
     with warehouse.connect() as db:
         [(events,)] = db.sql("select count(*) from events").fetchall()
     value = Snapshot.of(dataset.log, item_text_embeddings, events, project.settings.simulated)
-    metadata = {**value.counts, "simulated": value.simulated, "eligible": int(value.log.eligible(value.now()).sum())}
-    return dg.Output(value, metadata=metadata | ({"last_event": value.log.end - 1} if value.log.timed else {}))
+    log, eligible = value.log, int(value.log.eligible(value.now()).sum())
+    last_event = log.end - 1 if log.timed else None
+    record = SnapshotRecord(events, len(log.users), len(log.items), value.simulated, eligible, last_event)
+    return Built(value, {**value.counts, "eligible": eligible, "last_event": when(log, log.end - 1)}, record)
 
 
-@dg.asset(group_name="quality", kinds={"mlflow"}, ins=_BACKTEST, deps=["final_ranker"])
-@unless_current("operation.gate_margin", "operation.gate_users", lambda project: outside_uri())
+@asset(
+    group="quality",
+    kind="mlflow",
+    ins=_BACKTEST,
+    deps=["final_ranker"],
+    settings=["operation.gate_margin", "operation.gate_users"],
+    state=lambda home: outside_uri(),
+)
 def gate(
     evaluation: Evaluation,
     snapshot: Snapshot,
     dataset: Dataset,
     backtested: Backtested,
     project: Project,
-) -> dg.Output[Decision]:
+) -> Built[Decision]:
     """Whether today's models may replace the champion: their lists and popularity's on events that neither has seen."""
     from recsys_assets.registry.champion import served
     from recsys_assets.registry.models import Registry
 
     home, settings, registry = project.home, project.settings, Registry(project.home)
-    recipes = [home.require(name).facts["recipe"] for name in ("uic_model", "pcr_ca_model", "final_ranker")]
+    recipes = [home.read(Lineage, name).recipe for name in ("uic_model", "pcr_ca_model", "final_ranker")]
     champion, bundle = served(registry) or (None, None)
     contest = digest(champion, recipes)
     if champion is None or bundle is None or not _fits_the_code(bundle):
@@ -68,15 +81,16 @@ def gate(
     else:
         challenger, rival, texts = backtested.model, bundle.model, snapshot.readable_by(bundle.snapshot).texts
         with ExitStack() as stack:
-            if not can_test(rival, dataset.log, settings):
-                # Then as it was when gated, before it learnt its test window.
+            # Then as it was when gated, before it learnt its test window. One registered by hand has no such copy, and
+            # is judged as it is, which can only favour it.
+            if not can_test(rival, dataset.log, settings) and registry.has_artifact(champion, "backtest"):
                 rival = storage.load(Model, stack.enter_context(registry.fetched(champion, "backtest")))
             evidence = compare(dataset.log, challenger, evaluation, snapshot.texts, rival, texts, settings)
         last = home.last(Decision, "gate")
-        if last and last.outcome == "held" and home.require("gate").facts["contest"] == contest:
+        if last and last.outcome == "held" and home.read(GateRecord, "gate").contest == contest:
             evidence = evidence.after(last.evidence)
         decision = decide(evidence, settings.operation, routine=challenger.recipe == bundle.model.recipe)
-    return dg.Output(decision, metadata={"outcome": decision.outcome, "reason": decision.reason, "contest": contest})
+    return Built(decision, {"outcome": decision.outcome, "reason": decision.reason}, GateRecord(contest))
 
 
 def _fits_the_code(bundle: Bundle) -> bool:
@@ -87,7 +101,7 @@ def _fits_the_code(bundle: Bundle) -> bool:
     return True
 
 
-@dg.asset(group_name="serving", kinds={"mlflow"}, ins=_BACKTEST)
+@asset(group="serving", kind="mlflow", ins=_BACKTEST, always=True)
 def champion(
     final_ranker: Model,
     snapshot: Snapshot,
@@ -97,7 +111,7 @@ def champion(
     pcae_codebook: Codebook,
     backtested: Backtested,
     project: Project,
-) -> dg.Output[None]:
+) -> Built[None]:
     """The live models, registered in MLflow as `uic`, `pcr_ca` and `recommender`. They get the alias `champion` if the
     gate passed them, and else `challenger`."""
     from recsys_assets.registry.champion import settle
@@ -119,7 +133,7 @@ def champion(
             "live/pcr_ca": final_ranker.pcr_ca.curve,
         }
         tags = {"build": build, "verdict": evaluation.verdict, "data": "simulated" if snapshot.simulated else "real"}
-        tags[PIPELINE_RUN] = dg.AssetExecutionContext.get().run.run_id
+        tags[PIPELINE_RUN] = project.run_id
         bundle = Bundle(final_ranker, snapshot)
         extras = {"backtest": backtested.model}
         registry.register(bundle, settings.flat(), curves, evaluation.figures(), tags, extras)
@@ -127,12 +141,13 @@ def champion(
     prune(registry, settings.operation.keep_versions)
     home.prune()
     current = home.require("champion")
-    return versioned(project, current.version, None, {key: current.facts[key] for key in ("latest", "gate", "reason")})
+    record = current.read(ChampionRecord)
+    metadata = {"champion": f"Version {current.version}", "latest": f"Version {record.latest} was {record.gate}."}
+    return Built(None, metadata | {"reason": record.reason}, version=current.version)
 
 
-@dg.asset(group_name="serving", kinds={"duckdb"}, deps=[champion, "served_quality"])
-@unless_current("list_length", ignoring=["served_quality"], is_table=True)
-def recommendations(snapshot: Snapshot, project: Project, warehouse: Warehouse) -> dg.Output[None]:
+@asset(group="serving", kind="duckdb", deps=["champion"], settings=["list_length"], is_table=True)
+def recommendations(snapshot: Snapshot, project: Project, warehouse: Warehouse) -> Built[None]:
     """Every user's list from the champion: `user_id`, `item_id`, `rank` and `score`."""
     lists = every_list(Workers(project.home, project.settings), project.settings.list_length)
     with warehouse.connect() as db:
@@ -145,7 +160,6 @@ def recommendations(snapshot: Snapshot, project: Project, warehouse: Warehouse) 
                 select item_id, title, count(*) as lists from recommendations left join items using (item_id)
                 group by all order by lists desc, item_id""")
         )
-    origin = {"champion": int(project.home.require("champion").version), "made": snapshot.log.end}
-    return dg.Output(
-        None, metadata={"dagster/row_count": rows, "distinct_items": distinct, "most_listed": sample, **origin}
-    )
+    record = ListsRecord(champion=int(project.home.require("champion").version), made=snapshot.log.end)
+    metadata = {"dagster/row_count": rows, "distinct_items": distinct, "most_listed": sample}
+    return Built(None, metadata | {"champion": f"Version {record.champion}"}, record)

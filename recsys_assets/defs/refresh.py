@@ -17,15 +17,14 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.ingest import holding, layouts, ledger, movielens
 from recsys_assets.ingest.raw import keep, now
+from recsys_assets.ingest.sources import by_kind
 from recsys_assets.ingest.sql import cause, is_out_of_room
 from recsys_assets.operation.access import claim_warehouse
-from recsys_assets.operation.plan import RECLUSTER, RETRAIN
 from recsys_assets.operation.simulation import mixing_error, origins, provide_events
 from recsys_assets.operation.undo import undone_on_failure
 from recsys_assets.operation.upkeep import managed_run
 from recsys_assets.registry.location import outside_uri
 from recsys_assets.settings.file import read_settings
-from recsys_assets.settings.input import Kind
 
 _DEMO = {"simulated": True, "text.model": "sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -50,11 +49,7 @@ def run(
     `drop` and `release` name batches. `retrain` and `recluster` start the models and the interests from scratch.
     """
     place, changes = Home(home), dict(settings or {})
-    sources: dict[Kind, list[Any]] = {
-        "events": list(events) if isinstance(events, list | tuple) else [events],
-        "items": [] if items is None else [items],
-        "users": [] if users is None else [users],
-    }
+    sources = {kind: list(group) for kind, group in by_kind(events, items, users).items()}
     given = any(sources.values()) or dataset not in (None, "simulated")
     with place.writing(), managed_run(place), tempfile.TemporaryDirectory() as downloads:
         if not place.settings_file.exists() and (recorded := layouts.last_used(place.raw)):
@@ -83,9 +78,7 @@ def run(
                 Registry(place).check_names()
             if changes or not place.settings_file.exists():
                 storage.write_text(place.settings_file, settings_text)
-            tags = {"command_start": now()} | {
-                tag: "true" for tag, on in ((RETRAIN, retrain), (RECLUSTER, recluster)) if on
-            }
+            command_start = now()
             added += provide_events(place, chosen)
             for kind, group in sources.items():
                 for source in group:
@@ -94,37 +87,38 @@ def run(
                 progress.say(f"Loading the text model {chosen.text.model}")
                 load_encoder(chosen.text)  # or a mistake would surface only when items with text arrive
             _mark_batches(place, drop, release)
-            materialize(place, tags=tags)
+            materialize(place, command_start=command_start, retrain=retrain, recluster=recluster)
 
 
-def materialize(home: Home, assets: Sequence[str] | None = None, tags: Mapping[str, str] | None = None) -> None:
+def materialize(
+    home: Home,
+    assets: Sequence[str] | None = None,
+    *,
+    command_start: str | None = None,
+    retrain: bool = False,
+    recluster: bool = False,
+) -> None:
     """Run all assets, or some, in this process."""
     import dagster as dg  # late, so that mistakes fail fast
-    from dagster._core.errors import DagsterAssetCheckFailedError
 
-    from recsys_assets.defs.automation import refresh
     from recsys_assets.defs.graph import definitions
     from recsys_assets.defs.instance import dagster_home, open_instance
-    from recsys_assets.defs.quality import collapse_message
-    from recsys_assets.operation.continuity import ClusterChange
+    from recsys_assets.defs.project import RunOptions
+    from recsys_assets.defs.running import COMMAND_START
+    from recsys_assets.defs.scope import Scope
 
+    scope, options = Scope(home, home.name), RunOptions(retrain=retrain, recluster=recluster)
     try:
         with open_instance(dagster_home(home)) as instance:
-            definitions(home).resolve_job_def(refresh.name).execute_in_process(
-                {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            definitions(home, log_level="CRITICAL").resolve_job_def(scope.named("refresh")).execute_in_process(
+                dg.RunConfig(ops={scope.named("recsys"): options}, loggers={"console": {}}),
                 instance=instance,
-                asset_selection=[dg.AssetKey(name) for name in assets] if assets else None,
-                tags=tags,
+                asset_selection=[scope.key(name) for name in assets] if assets else None,
+                tags={COMMAND_START: command_start} if command_start else None,
             )
     except dg.DagsterExecutionInterruptedError:
         raise KeyboardInterrupt from None
     except Exception as error:
-        if isinstance(error.__cause__, RecsysError):  # Dagster wraps what a resource raises
-            raise error.__cause__ from None
-        if isinstance(error, DagsterAssetCheckFailedError) and (
-            change := home.last(ClusterChange, "cluster_stability")
-        ):
-            raise RecsysError(collapse_message(change) if change.collapsed else str(error)) from None
         if is_out_of_room(error) and not isinstance(error, RecsysError):
             raise RecsysError(f"Out of room for {home.root}: {cause(error)}. Free some, and run again.") from error
         raise

@@ -6,43 +6,46 @@ from dataclasses import asdict
 import dagster as dg
 
 from recsys_assets import progress
+from recsys_assets.defs.code import digest
+from recsys_assets.defs.declaring import Built, asset, check
 from recsys_assets.defs.project import Project, Warehouse
-from recsys_assets.defs.versions import digest, record, versioned
 from recsys_assets.health.problems import quarantined
 from recsys_assets.ingest import holding
 from recsys_assets.ingest.load import Intake, Loaded, load_events, load_items, load_users
+from recsys_assets.lineage import (
+    TableRecord,
+)
 from recsys_assets.operation.arrivals import settled_arrivals
 from recsys_assets.operation.simulation import origin_of, provide_events
 
 _MOST_UNLISTED = 0.5
 
 
-@dg.asset(group_name="tables", kinds={"duckdb"})
-def events(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+@asset(group="tables", kind="duckdb", settings=["input"], always=True)
+def events(project: Project, warehouse: Warehouse) -> Built[None]:
     """Every event in the home's raw files, once: who was shown or engaged with what, and when."""
     provide_events(project.home, project.settings)
     return _table("events", load_events, project, warehouse)
 
 
-@dg.asset(group_name="tables", kinds={"duckdb"}, deps=[events])
-def items(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+@asset(group="tables", kind="duckdb", deps=["events"], always=True)
+def items(project: Project, warehouse: Warehouse) -> Built[None]:
     """The catalogue: each item's title, description, categories, date and availability."""
     return _table("items", load_items, project, warehouse)
 
 
-@dg.asset(group_name="tables", kinds={"duckdb"}, deps=[events])
-def users(project: Project, warehouse: Warehouse) -> dg.Output[None]:
+@asset(group="tables", kind="duckdb", deps=["events"], always=True)
+def users(project: Project, warehouse: Warehouse) -> Built[None]:
     """Each user's features. It is empty without a users file."""
     return _table("users", load_users, project, warehouse)
 
 
-def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: Warehouse) -> dg.Output[None]:
+def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: Warehouse) -> Built[None]:
     home, settings = project.home, project.settings
     arrived = settled_arrivals(home, name, settings.operation)
     for path in arrived.unfinished:
         progress.say(f"Not reading {path} yet: it is still being written.")
-    command_start = dg.AssetExecutionContext.get().run.tags.get("command_start")
-    intake = Intake(settings.operation.quarantine, arrived.unfinished, command_start)
+    intake = Intake(settings.operation.quarantine, arrived.unfinished, project.command_start)
     with warehouse.connect() as db:
         loaded = load(db, home.raw, settings.input, intake)
         batches, reading = [row for row in holding.listing(db) if row["kind"] == name], digest(holding.reading(db))
@@ -52,28 +55,20 @@ def _table(name: str, load: Callable[..., Loaded], project: Project, warehouse: 
             f"Loaded {name}: {loaded.kept:,} kept, {loaded.duplicates:,} duplicates, {loaded.rejected:,} rejected"
         )
     counts = {key: value for key, value in asdict(loaded).items() if key not in ("version", "rows")}
-    metadata = {"dagster/row_count": loaded.rows, "dagster/column_schema": dg.TableSchema(columns), **counts}
-    output = versioned(project, loaded.version, None, metadata)
-    record(
-        home,
-        name,
-        output.metadata,
-        arrivals=arrived.stamp,
-        batches=batches,
-        reading=reading,
-        origin=origin_of(settings),
-    )
-    return output
+    schema = dg.MetadataValue.table_schema(dg.TableSchema(columns))
+    metadata = {"dagster/row_count": loaded.rows, "dagster/column_schema": schema, **counts}
+    record = TableRecord(arrivals=arrived.stamp, batches=batches, reading=reading, origin=origin_of(settings))
+    return Built(None, metadata, record, version=loaded.version)
 
 
-@dg.asset_check(asset=events, blocking=True)
+@check(events, blocking=True)
 def events_have_engagements(warehouse: Warehouse) -> dg.AssetCheckResult:
     """There is something to learn from."""
     engagements, engaged_users = _row(warehouse, "select count(*), count(distinct user_id) from events where engaged")
     return dg.AssetCheckResult(passed=engagements > 0, metadata={"engagements": engagements, "users": engaged_users})
 
 
-@dg.asset_check(asset=events, additional_deps=[items, users])
+@check(events, after=users)
 def nothing_is_quarantined(project: Project) -> dg.AssetCheckResult:
     """No file of events, items or users is waiting for someone to correct, drop or release it."""
     reasons = {
@@ -91,13 +86,13 @@ def nothing_is_quarantined(project: Project) -> dg.AssetCheckResult:
     )
 
 
-@dg.asset_check(asset=items)
+@check(items)
 def events_find_their_items(warehouse: Warehouse) -> dg.AssetCheckResult:
     """Most events' items are in the catalogue. If not, the two files may use different ids."""
     return _coverage(warehouse, "item")
 
 
-@dg.asset_check(asset=users)
+@check(users)
 def events_find_their_users(warehouse: Warehouse) -> dg.AssetCheckResult:
     """Most events' users are in the users file, if there is one."""
     return _coverage(warehouse, "user")
@@ -112,7 +107,9 @@ def _coverage(warehouse: Warehouse, kind: str) -> dg.AssetCheckResult:
     passed = not listed or found >= (1 - _MOST_UNLISTED) * total
     if not passed:
         progress.say(f"Warning: only {found / total:.0%} of the events find their {kind} in the {kind}s file.")
-    return dg.AssetCheckResult(passed=passed, severity=dg.AssetCheckSeverity.WARN, metadata={"found": found / total})
+    return dg.AssetCheckResult(
+        passed=passed, severity=dg.AssetCheckSeverity.WARN, metadata={"found": round(found / total, 4)}
+    )
 
 
 def _row(warehouse: Warehouse, query: str) -> tuple[int, ...]:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-import dagster as dg
-
 from recsys_assets.defs.project import Project
 from recsys_assets.training.loop import Curve
 
@@ -24,9 +22,9 @@ def tracked_fit(project: Project, fit: Callable[[], Model], *, section: str, dat
     """
     from recsys_assets.registry.training import tracked  # MLflow takes seconds to import
 
-    context, settings = dg.AssetExecutionContext.get(), project.settings.flat()
+    settings = project.settings.flat()
     params = {name: value for name, value in settings.items() if name.partition(".")[0] in (section, "seed")}
-    name, run_id = context.asset_key.to_user_string(), context.run.run_id
+    name, run_id = project.asset, project.run_id
     with tracked(project.home, name, loop=section, dataset=dataset, params=params, pipeline_run=run_id) as log_curve:
         model = fit()
         log_curve(model.curve)

@@ -1,16 +1,19 @@
 """`recsys ui`: Dagster's and MLflow's servers for one home, on loopback."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 from recsys_assets import progress
-from recsys_assets.defs.instance import dagster_home
+from recsys_assets.defs.instance import dagster_home, end_abandoned_runs
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.registry.location import artifact_root, outside_uri, tracking_uri, without_password
@@ -18,6 +21,7 @@ from recsys_assets.registry.store import open_client
 
 _LOOPBACK = "127.0.0.1"
 _PATIENCE = 20  # seconds for a server to stop by itself
+_RELOAD_PATIENCE = 180
 
 
 def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
@@ -45,6 +49,7 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(end_abandoned_runs, home)  # last, when the servers have gone
         servers = {}
         for name, command in commands.items():
             servers[name] = subprocess.Popen([sys.executable, "-m", *command], env=environment, start_new_session=True)
@@ -53,9 +58,27 @@ def serve_ui(home: Home, dagster_port: int, mlflow_port: int) -> None:
         progress.say(
             f"Starting Dagster at http://{_LOOPBACK}:{dagster_port} and MLflow at {mlflow_url}. Ctrl-C stops them."
         )
+        loaded = _settings_text(home)
         while not (ended := [name for name, server in servers.items() if server.poll() is not None]):
             time.sleep(0.5)
+            if (text := _settings_text(home)) != loaded and _reload(dagster_port):
+                loaded = text
         raise RecsysError(f"{ended[0]} stopped; its output is above.")
+
+
+def _settings_text(home: Home) -> bytes | None:
+    with suppress(OSError):
+        return home.settings_file.read_bytes()
+    return None
+
+
+def _reload(port: int) -> bool:
+    """Settings are part of the assets' code versions, which the UI reads only when it loads the definitions."""
+    with suppress(OSError, HTTPException), closing(HTTPConnection(_LOOPBACK, port, timeout=_RELOAD_PATIENCE)) as server:
+        query = json.dumps({"query": "mutation { reloadWorkspace { __typename } }"})
+        server.request("POST", "/graphql", query, {"Content-Type": "application/json"})
+        return server.getresponse().status == HTTPStatus.OK
+    return False
 
 
 def _address(port: int, option: str) -> list[str]:

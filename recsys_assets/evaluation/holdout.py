@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from recsys_assets import progress
 from recsys_assets.dataset.log import NEVER, Log
-from recsys_assets.dataset.reading import read_log
+from recsys_assets.dataset.reading import read_log_with
 from recsys_assets.dataset.splits import EvaluationSet, with_validation
 from recsys_assets.dataset.vocabulary import UNKNOWN
 from recsys_assets.errors import RecsysError
@@ -42,7 +42,7 @@ def _read(events: Source | Sequence[Source], settings: Settings) -> Log:
     if not sources["events"]:
         raise RecsysError("Give the held-out events: a path, or a pandas, Polars or Arrow table.")
     with throwaway_warehouse(sources, settings.input, settings.memory_gb) as (db, _):
-        return read_log(db, settings.ranking.label, NEVER, impressions=False, binary=settings.preset == "paper")
+        return read_log_with(db, settings, NEVER, impressions=False)
 
 
 def _held_out(log: Log, later: Log, settings: Settings) -> EvaluationSet:

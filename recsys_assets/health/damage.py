@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from recsys_assets import progress, storage
 from recsys_assets.home import POINTER, Home
+from recsys_assets.lineage import Lineage
 from recsys_assets.storage import Damaged
 
 SERVED = ("champion", "snapshot")
@@ -53,7 +54,7 @@ def _in_artifacts(home: Home, names: Iterable[str], quick: bool) -> Iterator[Fin
             yield Damaged(path, "is damaged" if path.exists() else "is missing"), None
             continue
         folder = home.folder(name, pointer.version)
-        if folder.exists() or name in SERVED or pointer.facts.get("stored"):  # a table has only its pointer
+        if folder.exists() or name in SERVED or pointer.read(Lineage).stored:  # a table has only its pointer
             yield from _in_folder(folder, quick)
 
 

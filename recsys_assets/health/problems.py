@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 from recsys_assets.errors import RecsysError
 from recsys_assets.health.runs import Runs, has_recent_events, last_event
 from recsys_assets.home import Home
+from recsys_assets.lineage import SnapshotRecord, TableRecord
 from recsys_assets.settings.file import read_settings
 from recsys_assets.settings.operation import OperationSettings
 from recsys_assets.storage import Damaged
@@ -31,7 +32,7 @@ class Problem:
 def problems(home: Home, runs: Runs, settings: OperationSettings, damage: Sequence[Damaged]) -> list[Problem]:
     """A run in progress is already rebuilding any `damage`."""
     found = [*_failing(runs), *staleness(home, runs, settings), *_quarantined(home), *_unfinished_forgetting(home)]
-    if (snapshot := home.pointer("snapshot")) and snapshot.facts.get("eligible") == 0:
+    if home.read(SnapshotRecord, "snapshot").eligible == 0:
         remedy = ("To find the catalogue that did it", "recsys batches")
         found.append(Problem("no_items", "No item can be listed: all are unavailable or unpublished.", "", (remedy,)))
     if damage and not runs.started:
@@ -55,8 +56,7 @@ def staleness(home: Home, runs: Runs, settings: OperationSettings) -> Iterator[P
 
 def batches(home: Home, *kinds: str) -> list[dict[str, Any]]:
     """As of the last load."""
-    pointers = [home.pointer(kind) for kind in kinds or ("events", "items", "users")]
-    return [batch for pointer in pointers if pointer for batch in pointer.facts["batches"]]
+    return [batch for kind in kinds or ("events", "items", "users") for batch in home.read(TableRecord, kind).batches]
 
 
 def quarantined(home: Home, *kinds: str) -> list[dict[str, Any]]:

@@ -10,9 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 from recsys_assets import storage
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.lineage import SnapshotRecord
 
+KILLED = "It was killed before it finished."
+INTERRUPTED = "It was interrupted."
 _LIVE_SECONDS = 7 * 86_400  # a weekly export is the slowest feed that counts as one
-_KILLED = "It was killed before it finished."
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,17 @@ def last_runs(home: Home) -> Runs:
 
 def last_event(home: Home) -> int | None:
     """The newest one that lists know of. None if the log has no times."""
-    snapshot = home.pointer("snapshot")
-    return snapshot.facts.get("last_event") if snapshot else None
+    return home.read(SnapshotRecord, "snapshot").last_event
+
+
+def is_live(newest_event: float) -> bool:
+    """A log that ended longer ago is a historical data set."""
+    return time.time() - newest_event < _LIVE_SECONDS
 
 
 def has_recent_events(home: Home) -> bool:
-    newest, snapshot = last_event(home), home.pointer("snapshot")
-    is_real = bool(snapshot and not snapshot.facts.get("simulated"))
-    return is_real and newest is not None and time.time() - newest < _LIVE_SECONDS
+    snapshot = home.read(SnapshotRecord, "snapshot")
+    return not snapshot.simulated and snapshot.last_event is not None and is_live(snapshot.last_event)
 
 
 @contextmanager
@@ -80,7 +85,7 @@ def recorded(home: Home) -> Iterator[Outcome]:
         outcome.error = f"{type(error).__name__}: {error}"
         raise
     except KeyboardInterrupt:
-        outcome.error = "It was interrupted."
+        outcome.error = INTERRUPTED
         raise
     finally:
         runs = _read(home)  # a `forget` may have changed its text
@@ -108,4 +113,4 @@ def _read(home: Home) -> Runs:
 
 
 def _killed(runs: Runs) -> Runs:
-    return replace(runs, started=None, last_failure=runs.started, error=_KILLED)
+    return replace(runs, started=None, last_failure=runs.started, error=KILLED)

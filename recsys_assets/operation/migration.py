@@ -19,6 +19,7 @@ from recsys_assets.ingest.redaction import without_values
 from recsys_assets.ingest.rereading import fit_to_reader
 from recsys_assets.ingest.sources import partition_folders
 from recsys_assets.ingest.sql import limit_memory
+from recsys_assets.lineage import TableRecord
 from recsys_assets.operation.access import claim_warehouse
 from recsys_assets.settings.file import read_settings, with_changes
 from recsys_assets.settings.input import Kind
@@ -97,8 +98,7 @@ def _write_ledgers(home: Home) -> None:
 
 def _fill_from_pointer(home: Home, kind: Kind, found: ledger.Ledger) -> None:
     """If the warehouse is gone, the table's pointer still lists the batches of its last load."""
-    pointer = home.pointer(kind)
-    for batch in pointer.facts["batches"] if pointer else ():
+    for batch in home.read(TableRecord, kind).batches:
         if batch["state"] == holding.LOADED:
             found.loaded.append(ledger.LoadedEntry.model_validate(batch | {"settings": found.settings}))
         else:

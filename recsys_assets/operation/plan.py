@@ -1,16 +1,14 @@
 """When models and interests continue from their last state, and when they start again."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
 from recsys_assets.dataset.log import DAY, Log
 from recsys_assets.home import Home
+from recsys_assets.lineage import ClusteringRecord
 from recsys_assets.settings.operation import OperationSettings
 
 PLAN = "training_plan"
-RETRAIN = "retrain"
-RECLUSTER = "recluster"
 _OUTGROWN = 2
 
 
@@ -32,12 +30,11 @@ class Plan:
 
     @classmethod
     def of(cls, home: Home) -> Self:
-        pointer = home.pointer(PLAN)
-        return cls(**{name: pointer.facts[name] for name in cls.__dataclass_fields__}) if pointer else cls()
+        return home.read(cls, PLAN)
 
 
 def next_plan(
-    home: Home, log: Log, described: int, source: str, settings: OperationSettings, asked: Collection[str]
+    home: Home, log: Log, described: int, source: str, settings: OperationSettings, *, retrain: bool, recluster: bool
 ) -> Plan:
     """`source` stands for how the log and the texts were read, and `described` counts the items with text."""
     last, engagements = Plan.of(home), len(log.histories.values)
@@ -51,19 +48,19 @@ def next_plan(
     elif engagements > _OUTGROWN * last.engagements or described > _OUTGROWN * last.described:
         obsolete = "the log or the catalogue has more than doubled"
     due = f"{plan.days} days with new events have passed" if is_new and plan.days >= settings.retrain_days else ""
-    if reason := obsolete or ("it was asked for" if RETRAIN in asked else due):
+    if reason := obsolete or ("it was asked for" if retrain else due):
         plan = Plan(last.generation + 1, last.clustering, reason, source, engagements, described, 0, day, dataset)
-    afresh = bool(obsolete) or RECLUSTER in asked or (is_new and reclustering(home, settings)[0])
+    afresh = bool(obsolete) or recluster or (is_new and reclustering(home, settings)[0])
     return replace(plan, clustering=last.clustering + afresh)
 
 
 def reclustering(home: Home, settings: OperationSettings) -> tuple[bool, str]:
     """Whether the last run's interests are due for clustering from scratch, and the figures that decide it."""
-    if not (pointer := home.pointer("backtest/interest_clusters")):
+    last = home.read(ClusteringRecord, "backtest/interest_clusters")
+    if not last.engagements_when_fresh:
         return False, "There are no interests yet."
-    facts = pointer.facts
-    growth = facts["engagements"] / facts["engagements_when_fresh"] - 1
-    drift = 1 - facts["modularity"] / facts["modularity_when_fresh"] if facts["modularity_when_fresh"] > 0 else 0.0
+    growth = last.engagements / last.engagements_when_fresh - 1
+    drift = 1 - last.modularity / last.modularity_when_fresh if last.modularity_when_fresh > 0 else 0.0
     return growth >= settings.recluster_growth or drift >= settings.recluster_drift, (
         f"Since the last clustering from scratch, engagements have changed by {growth:+.0%} "
         f"(the limit is +{settings.recluster_growth:.0%}) and modularity by {-drift:+.0%} "

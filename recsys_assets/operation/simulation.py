@@ -8,6 +8,7 @@ from recsys_assets import progress
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.ingest.raw import keep, raw_files
+from recsys_assets.lineage import TableRecord
 from recsys_assets.settings.root import Settings
 from recsys_assets.simulation.store import write_store
 
@@ -18,7 +19,7 @@ _SIMULATED = "simulated-store-"
 def origins(home: Home) -> set[str]:
     """Where the home's events are from. The last load counts too, because raw files may have been deleted since."""
     found = {file.name if file.name.startswith(_SIMULATED) else REAL for file in raw_files(home.raw / "events")}
-    return found | ({loaded.facts["origin"]} if (loaded := home.pointer("events")) else set())
+    return found | ({loaded} if (loaded := home.read(TableRecord, "events").origin) else set())
 
 
 def origin_of(settings: Settings) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from recsys_assets import erasure, storage
 from recsys_assets.erasure import LOG, USER_IDS
 from recsys_assets.home import Home
+from recsys_assets.lineage import Lineage, SnapshotRecord
 
 _READY = ".scrubbed-log"
 
@@ -26,8 +27,9 @@ def scrub_current(home: Home, hashes: Collection[str], events: int) -> int:
                 fields["events"] -= events
                 storage.write_text(draft / storage.PLAIN_FIELDS, json.dumps(fields))
                 storage.update_manifest(draft)
-            counts = {"events": fields["events"], "users": pointer.facts["users"] - len(rows), "build": None}
-            pointer = replace(pointer, version=version, facts=pointer.facts | counts)
+            last = pointer.read(SnapshotRecord)
+            counts = replace(last, events=fields["events"], users=last.users - len(rows))
+            pointer = replace(pointer, version=version).updated(counts, replace(pointer.read(Lineage), build=None))
             home.point("snapshot", pointer)
     except storage.Damaged:  # `scrub_copies` removes its users
         return 0

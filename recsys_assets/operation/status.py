@@ -8,6 +8,7 @@ from recsys_assets.health.damage import find_damage
 from recsys_assets.health.problems import Problem, batches, operation_settings, problems, quarantined, timestamp
 from recsys_assets.health.runs import last_event, last_runs
 from recsys_assets.home import Home
+from recsys_assets.lineage import ChampionRecord, SnapshotRecord
 from recsys_assets.reports.text import printable
 
 __all__ = ["batches", "home_option", "home_problems", "notes", "problem_lines", "quarantined", "status"]
@@ -15,13 +16,14 @@ __all__ = ["batches", "home_option", "home_problems", "notes", "problem_lines", 
 
 def status(home: Home, found: list[Problem] | None = None) -> dict[str, Any]:
     """`found` saves looking for the problems again."""
-    champion, snapshot, runs = home.require("champion"), home.require("snapshot").facts, last_runs(home)
+    champion, snapshot, runs = home.require("champion"), home.require("snapshot").read(SnapshotRecord), last_runs(home)
+    release = champion.read(ChampionRecord)
     failure = {"time": timestamp(runs.last_failure), "error": runs.error}
     return {
         "champion": int(champion.version),
-        "latest": champion.facts["latest"],
-        **{name: snapshot[name] for name in ("events", "users", "items", "simulated")},
-        "gate": {"outcome": champion.facts["gate"], "reason": champion.facts["reason"]},
+        "latest": release.latest,
+        **{name: getattr(snapshot, name) for name in ("events", "users", "items", "simulated")},
+        "gate": {"outcome": release.gate, "reason": release.reason},
         "quarantined": quarantined(home),
         "last_event": timestamp(last_event(home)),
         "last_good_run": timestamp(runs.last_good),
@@ -44,9 +46,10 @@ def home_option(given: str | None) -> str:
 def notes(home: Home, given: str | None, found: list[Problem] | None = None) -> list[str]:
     """What may need someone's attention, each with the command for it."""
     champion, lines = home.require("champion"), []
-    latest, outcome = champion.facts["latest"], champion.facts["gate"]
+    release = champion.read(ChampionRecord)
+    latest, outcome = release.latest, release.gate
     if latest != int(champion.version):
-        cause = "Another version was chosen by hand." if outcome == "promoted" else champion.facts["reason"]
+        cause = "Another version was chosen by hand." if outcome == "promoted" else release.reason
         label = "is not the champion" if outcome == "promoted" else f"was {outcome}"
         lines += [
             f"Version {latest} {label}. {cause}",

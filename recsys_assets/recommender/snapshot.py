@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from recsys_assets.content.text import ItemTexts
-from recsys_assets.dataset.log import DAY, Log
+from recsys_assets.dataset.log import Log
+from recsys_assets.health.runs import is_live
 from recsys_assets.ranking.features.rows import IMPRESSION_WINDOW
-
-LIVE_DAYS = 30
-"""A log that ended longer ago is a historical data set."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Snapshot:
     def now(self) -> int:
         """The clock's time for a live log. A historical or simulated one stands at its end."""
         clock, end = int(time.time()), self.log.end
-        return clock if self.log.timed and not self.simulated and end <= clock < end + LIVE_DAYS * DAY else end
+        return clock if self.log.timed and not self.simulated and end <= clock and is_live(end) else end
 
     def readable_by(self, own: "Snapshot") -> "Snapshot":
         """For a model trained with `own`. It can't read another text model's vectors, so it then keeps its own."""

@@ -4,11 +4,11 @@ MLflow is the truth. The home's pointer says how the last run left it, which is 
 """
 
 from contextlib import suppress
-from typing import Any
 
 from recsys_assets import progress, storage
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home, Pointer
+from recsys_assets.lineage import ChampionRecord
 from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.recommender.snapshot import Snapshot
 from recsys_assets.registry.ab_tests import OFFER, OPEN, WITHDRAWN, end_test, running_test
@@ -112,7 +112,7 @@ def _follow_hand_moves(registry: Registry) -> dict[str, int] | None:
     if not pointer or not champion:
         return None
     if champion == pointer.version:
-        return pointer.facts["hold"]
+        return pointer.read(ChampionRecord).hold
     left = _mirrored(registry)
     if int(champion) > int(pointer.version):
         if left:
@@ -120,7 +120,7 @@ def _follow_hand_moves(registry: Registry) -> dict[str, int] | None:
         return None
     if left and registry.versions()[left].tags.get("gate") != _ROLLED_BACK:
         registry.tag(left, gate=_ROLLED_BACK, reason="Someone moved the alias `champion` back in MLflow.")
-    return pointer.facts.get("seen") or _events_so_far(registry.home)
+    return pointer.read(ChampionRecord).seen or _events_so_far(registry.home)
 
 
 def _before_deleted(registry: Registry) -> str | None:
@@ -128,7 +128,7 @@ def _before_deleted(registry: Registry) -> str | None:
     pointer, versions = _pointer(registry), registry.own_versions()
     if not pointer or registry.champion() or pointer.version in registry.versions():
         return None
-    replaced = {version.tags.get(REPLACED) for version in versions.values()} | {pointer.facts.get(REPLACED)}
+    replaced = {version.tags.get(REPLACED) for version in versions.values()} | {pointer.read(ChampionRecord).replaced}
     for number, version in reversed(versions.items()):
         if (gate := version.tags.get("gate")) == "promoted" or (number in replaced and gate != _ROLLED_BACK):
             return number
@@ -139,7 +139,7 @@ def _pointer(registry: Registry) -> Pointer | None:
     """The home's, unless it is from another registry, whose numbers mean nothing here."""
     pointer = registry.home.pointer(CHAMPION)
     is_from_here = pointer and (
-        _mirrored(registry) or any(run.info.run_id == pointer.facts["run"] for run in registry.runs())
+        _mirrored(registry) or any(run.info.run_id == pointer.read(ChampionRecord).run for run in registry.runs())
     )
     return pointer if is_from_here else None
 
@@ -148,7 +148,7 @@ def _mirrored(registry: Registry) -> str | None:
     """The version that the home serves, unless it was deleted or is another registry's."""
     pointer = registry.home.pointer(CHAMPION)
     version = registry.versions().get(pointer.version) if pointer else None
-    return pointer.version if pointer and version and version.run_id == pointer.facts["run"] else None
+    return pointer.version if pointer and version and version.run_id == pointer.read(ChampionRecord).run else None
 
 
 def _copy_in_home(registry: Registry, version: str) -> Bundle:
@@ -189,16 +189,16 @@ def _mirror(registry: Registry, hold: dict[str, int] | None) -> None:
         _offer_challenger(registry, None if latest == champion else latest)
     registry.set_alias(CHALLENGER, registry.aliases().get(CHALLENGER))
     versions = registry.versions()
-    facts: dict[str, Any] = {
-        "run": versions[champion].run_id,
-        "latest": int(latest),
-        "gate": versions[latest].tags.get("gate"),
-        "reason": versions[latest].tags.get("reason"),
-        "hold": hold,
-        "seen": _events_so_far(home),
-        REPLACED: versions[champion].tags.get(REPLACED),
-    }
-    home.point(CHAMPION, Pointer(champion, facts))
+    record = ChampionRecord(
+        run=versions[champion].run_id,
+        latest=int(latest),
+        gate=versions[latest].tags.get("gate", ""),
+        reason=versions[latest].tags.get("reason", ""),
+        hold=hold,
+        seen=_events_so_far(home),
+        replaced=versions[champion].tags.get(REPLACED),
+    )
+    home.point(CHAMPION, Pointer.of(champion, record))
 
 
 def _offer_challenger(registry: Registry, wanted: str | None) -> None:

@@ -197,6 +197,11 @@ class Registry:
         with self._scratch() as draft:
             yield self._download(f"{run.info.artifact_uri}/{artifact}", draft)
 
+    def has_artifact(self, version: str, artifact: str) -> bool:
+        """A version that was registered by hand may have no run at all."""
+        run_id = self.versions()[version].run_id
+        return bool(run_id and self.files(self.client.get_run(run_id)).list_artifacts(artifact))
+
     def start_run(self, name: str, tags: Mapping[str, str], start_time: int | None = None) -> str:
         experiment = experiment_id(self.client, self.home, EXPERIMENT)
         return str(self.client.create_run(experiment, start_time, {**tags, "owner": self.owner}, name).info.run_id)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from typing import Any
 
 from mlflow import MlflowClient
@@ -13,6 +14,7 @@ from mlflow.exceptions import MlflowException
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+from recsys_assets.lineage import DatasetRecord
 from recsys_assets.training.loop import Curve
 
 PARENT = "mlflow.parentRunId"
@@ -53,6 +55,6 @@ def log_dataset(client: MlflowClient, run_id: str, home: Home, asset: str) -> No
     """Name the asset's current version as the run's input, with its counts. No rows leave the home."""
     if pointer := home.pointer(asset):
         source = json.dumps({"uri": str(home.folder(asset, pointer.version))})
-        counts = {name: fact for name, fact in pointer.facts.items() if type(fact) is int}
+        counts = {name: count for name, count in asdict(pointer.read(DatasetRecord)).items() if count}
         dataset = Dataset(asset, pointer.version, "local", source, profile=json.dumps(counts))
         client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from recsys_assets import Recommender
 from recsys_assets.home import POINTER
+from recsys_assets.lineage import TrainingRecord
 
 FIRST_DAYS = 12
 PATIENCE = 300  # seconds; only a hang takes this long
@@ -18,6 +19,7 @@ TINY = {
     "ranking.epochs": 1,
     "ranking.sampled_rows": 2000,
     "ranking.candidates": 20,
+    "ranking.final_epochs": 1,
     "split.windows": 1,
     "list_length": 5,
     "operation.settle_seconds": 0,
@@ -73,6 +75,10 @@ def versions(home):
 
 def rebuilt(home, before):
     return {name for name, version in versions(home).items() if version != before.get(name)}
+
+
+def continued(home, name):
+    return home.read(TrainingRecord, name).continued
 
 
 def contents(folder, *, leaving=()):

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import dagster as dg
 import pytest
@@ -11,6 +12,7 @@ from recsys_assets import Recommender, RecsysError
 from recsys_assets.defs.graph import definitions
 from recsys_assets.defs.refresh import materialize
 from recsys_assets.health.damage import find_damage
+from recsys_assets.health.runs import last_runs, write_runs
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets_tests.defs.days import versions
 from recsys_assets_tests.serving.servers import following, served
@@ -55,7 +57,7 @@ def test_a_step_that_fails_under_dagster_and_an_empty_catalogue_show_on_the_serv
         shutil.rmtree(home.folder("dataset", home.require("dataset").version))
         with pytest.raises(RecsysError):
             materialize(home, ["snapshot"])
-        assert "The step snapshot failed" in command(home, "status")
+        assert "The last run failed" in command(home, "status")
         pointer = home.require("snapshot")
         pointer.facts["eligible"] = 0
         home.point("snapshot", pointer)
@@ -66,7 +68,10 @@ def test_a_step_that_fails_under_dagster_and_an_empty_catalogue_show_on_the_serv
 
 
 def test_dagster_watches_freshness_and_starts_one_run_to_mend_damage(home):
+    assert not definitions(home).resolve_asset_graph().get(dg.AssetKey("snapshot")).freshness_policy  # it is historical
+    write_runs(home, replace(last_runs(home), live=True))
     defs = definitions(home)
+    write_runs(home, replace(last_runs(home), live=False))
     policy = defs.resolve_asset_graph().get(dg.AssetKey("snapshot")).freshness_policy
     assert policy.fail_window.to_timedelta().days == 2
 

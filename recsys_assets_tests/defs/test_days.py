@@ -1,4 +1,5 @@
 import json
+import time
 from dataclasses import replace
 
 import dagster as dg
@@ -11,13 +12,14 @@ from recsys_assets.dataset.splits import evaluation_set
 from recsys_assets.defs.graph import definitions
 from recsys_assets.evaluation.gate import Decision
 from recsys_assets.evaluation.scores import K
+from recsys_assets.health.runs import last_runs, write_runs
 from recsys_assets.interests.clusters import Clusters
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.operation.plan import Plan
 from recsys_assets.recommender.pipeline import Pipeline
 from recsys_assets.recommender.training import Backtested
 from recsys_assets.settings.models import SplitSettings
-from recsys_assets_tests.defs.days import FIRST_DAYS, days, drop_in, loaded, query, rows_of, versions
+from recsys_assets_tests.defs.days import FIRST_DAYS, continued, days, drop_in, loaded, query, rows_of, versions
 
 MODELS = ("backtest/uic_model", "backtest/pcr_ca_model")
 
@@ -58,7 +60,7 @@ def test_a_replay_counts_each_good_event_once(home, command):
 
 
 def test_the_next_day_continues_from_the_last(first_run, second_run):
-    assert all(second_run.require(name).facts["continued"] for name in (*MODELS, "backtest/interest_clusters"))
+    assert all(continued(second_run, name) for name in (*MODELS, "backtest/interest_clusters"))
     assert versions(second_run)["pcae_codebook"] == versions(first_run)["pcae_codebook"]
     before, after = (home.load(Clusters, "interest_clusters") for home in (first_run, second_run))
     old, new = (dict(zip(side.ids, side.names, strict=True)) for side in (before, after))
@@ -72,7 +74,7 @@ def test_the_served_model_is_the_gated_one_fine_tuned(second_run):
     assert served.trained_through > gated.trained_through and served.recipe == gated.recipe
     assert served.ranker.columns == gated.ranker.columns != []
     for network in ("uic_model", "pcr_ca_model"):
-        assert second_run.require(network).facts["continued"]
+        assert continued(second_run, network)
 
 
 def test_the_gate_scores_the_served_champion_on_events_that_it_has_not_seen(first_run, second_run):
@@ -107,15 +109,15 @@ def test_tables_come_back_after_the_warehouse_is_deleted(home):
 
 def test_a_full_retrain_comes_after_so_many_days(later_home):
     recsys_assets.run(later_home.root, events=days(FIRST_DAYS + 2), settings={"operation.retrain_days": 2})
-    assert not any(later_home.require(name).facts["continued"] for name in MODELS)
-    assert later_home.require("backtest/interest_clusters").facts["continued"]
+    assert not any(continued(later_home, name) for name in MODELS)
+    assert continued(later_home, "backtest/interest_clusters")
 
 
 def test_a_much_larger_file_passes_and_starts_everything_again(home):
     history = days(1, 20).assign(timestamp=lambda log: log.timestamp - np.timedelta64(20, "D"))
     recsys_assets.run(home.root, events=history.assign(user_id="old-" + history.user_id))
     assert len(loaded(home)) == len(days(1, FIRST_DAYS)) + len(history)
-    assert not any(home.require(name).facts["continued"] for name in (*MODELS, "backtest/interest_clusters"))
+    assert not any(continued(home, name) for name in (*MODELS, "backtest/interest_clusters"))
 
 
 def test_a_collapse_is_stopped_each_time(home):
@@ -143,16 +145,26 @@ def test_the_file_sensor_starts_one_run_for_each_change(home):
     assert "started already" in tick(home, "new_files", cursor)[0]
 
 
+def test_the_file_sensor_finishes_a_killed_run_once(home):
+    write_runs(home, replace(last_runs(home), started=time.time()))
+    [_], cursor = tick(home, "new_files")
+    write_runs(home, replace(last_runs(home), started=time.time()))
+    assert "started already" in tick(home, "new_files", cursor)[0]
+
+
 def test_the_reclustering_sensor_fires_when_enough_is_new(later_home):
     home = later_home
     assert "the limit is +25%" in tick(home, "reclustering_due")[0]
     home.settings_file.write_text(
         home.settings_file.read_text().replace("[operation]", "[operation]\nrecluster_growth = 0.01")
     )
-    [request], _ = tick(home, "reclustering_due")
+    [_], _ = tick(home, "reclustering_due")
     before = home.load(Clusters, "interest_clusters")
-    definitions(home).resolve_job_def("refresh").execute_in_process(tags=request.tags)
-    assert not home.require("backtest/interest_clusters").facts["continued"]
+    defs = definitions(home)
+    assert defs.resolve_sensor_def("reclustering_due").job_name == "recluster"
+    defs.resolve_job_def("recluster").execute_in_process()
+    assert continued(home, "backtest/uic_model")
+    assert not continued(home, "backtest/interest_clusters")
     assert len(set(before.ids) & set(home.load(Clusters, "interest_clusters").ids)) > len(before) / 3
     assert "changed by +0%" in tick(home, "reclustering_due")[0]
 

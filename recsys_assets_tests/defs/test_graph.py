@@ -1,11 +1,19 @@
 from pathlib import Path
 
+import dagster as dg
+import pytest
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
+
 import recsys_assets
+from recsys_assets import RecsysError
 from recsys_assets.defs.graph import definitions
-from recsys_assets.defs.instance import CONFIG
+from recsys_assets.defs.instance import CONFIG, open_instance
+from recsys_assets.defs.refresh import materialize
 from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.home import Home
-from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days, lists, planted_log, rebuilt, versions
+from recsys_assets.settings.file import read_settings
+from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, continued, days, lists, planted_log, rebuilt, versions
 
 
 def test_the_graph_is_as_pinned(tmp_path):
@@ -23,29 +31,61 @@ def test_the_checkout_configures_dagster_as_a_home_does():
     assert (Path(__file__).parents[2] / "dagster.yaml").read_text() == CONFIG
 
 
-def test_a_run_with_nothing_new_builds_and_registers_nothing(home, capsys):
+def unsynced(home):
+    """As Dagster's UI finds them."""
+    with open_instance(home.dagster) as instance:
+        graph = definitions(home).resolve_asset_graph()
+        status = CachingStaleStatusResolver(instance, graph, LoadingContextForTest(instance)).get_status
+        return {key.to_user_string() for key in graph.get_all_asset_keys() if status(key).value != "FRESH"}
+
+
+def materialized_in_the_last_run(home):
+    with open_instance(home.dagster) as instance:
+        kind = dg.DagsterEventType.ASSET_MATERIALIZATION
+        found = [entry.asset_materialization for entry in instance.all_logs(instance.get_run_ids(limit=1)[0], kind)]
+        return {each.asset_key.to_user_string(): each.metadata for each in found}
+
+
+def test_a_run_with_nothing_new_builds_registers_and_records_nothing(home, capsys):
     before = versions(home)
     recsys_assets.run(home.root, events=days(1, FIRST_DAYS)[::-1], settings={"operation.keep_versions": 3})
     assert "Building" not in capsys.readouterr().err
     assert (versions(home), home.require("champion").facts["latest"]) == (before, 1)
+    assert materialized_in_the_last_run(home) == {} and unsynced(home) == set()
 
 
-def test_a_ranker_setting_retrains_only_the_ranker_and_from_scratch(home):
+def test_a_new_day_records_only_what_it_built_and_in_readable_figures(first_run, second_run):
+    recorded = materialized_in_the_last_run(second_run)
+    assert recorded.keys() - {"users", "training_plan"} == rebuilt(second_run, versions(first_run))
+    assert "pcae_codebook" not in recorded and unsynced(second_run) == set()
+    assert min(recorded["evaluation"]) == "conclusion"
+    assert recorded["interest_clusters"]["trained_through"].value.startswith("2024-03-1")
+    assert recorded["evaluation"]["ndcg@50"].value == float(f"{recorded['evaluation']['ndcg@50'].value:.4g}")
+
+
+def test_a_ranker_setting_marks_and_retrains_only_the_ranker_and_no_selection_promotes_it_unevaluated(home):
     before = versions(home)
-    recsys_assets.run(home.root, settings={"ranking.id_width": 8})
-    downstream = {
-        "backtest/final_ranker",
-        "final_ranker",
-        "uic_model",
-        "item_codes",
-        "evaluation",
-        "gate",
-        "champion",
-        "recommendations",
-        "report",
-    }
-    assert rebuilt(home, before) == {"backtest/pcr_ca_model", "pcr_ca_model"} | downstream
-    assert not home.require("backtest/pcr_ca_model").facts["continued"]
+    home.settings_file.write_text(read_settings(home.settings_file, {"ranking.id_width": 8})[1])
+    rankers = {"backtest/pcr_ca_model", "backtest/final_ranker", "pcr_ca_model", "final_ranker", "uic_model"}
+    affected = rankers | {"item_codes", "evaluation", "gate", "champion", "recommendations", "report"}
+    assert unsynced(home) == affected
+
+    with pytest.raises(RecsysError, match="backtest/pcr_ca_model is missing or out of date"):
+        materialize(home, ["pcr_ca_model"])
+    with pytest.raises(RecsysError, match="evaluation is missing or out of date"):
+        materialize(home, [*rankers, "gate", "champion"])
+    assert home.require("champion").facts["latest"] == 1
+
+    materialize(home, [*unsynced(home)])
+    assert rebuilt(home, before) == affected and unsynced(home) == set()
+    assert not continued(home, "backtest/pcr_ca_model")
+
+
+def test_retraining_and_reclustering_are_jobs_with_typed_config(tmp_path):
+    defs = definitions(Home(tmp_path))
+    for job in ("refresh", "retrain", "recluster"):
+        config = defs.resolve_job_def(job).run_config["ops"]["recsys"]["config"]
+        assert config == {"retrain": job == "retrain", "recluster": job == "recluster"}
 
 
 def test_the_same_input_gives_the_same_lists(first_run, tmp_path):

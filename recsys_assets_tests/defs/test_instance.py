@@ -4,9 +4,11 @@ import dagster as dg
 import pytest
 
 from recsys_assets import storage
-from recsys_assets.defs.instance import as_the_writer, dagster_home, open_instance
+from recsys_assets.defs.instance import as_the_writer, dagster_home, home_tag, open_instance
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
+
+STARTED = dg.DagsterRunStatus.STARTED
 
 
 def test_a_store_that_cannot_be_opened_names_its_file(tmp_path, monkeypatch):
@@ -14,6 +16,17 @@ def test_a_store_that_cannot_be_opened_names_its_file(tmp_path, monkeypatch):
     (tmp_path / "dagster.yaml").write_text("storage: {postgres: {postgres_url: {env: DAGSTER_POSTGRES_URL}}}")
     with pytest.raises(RecsysError, match=r"(?s)Can't open Dagster's store.*dagster\.yaml"):
         open_instance(tmp_path)
+
+
+def test_a_run_ends_only_the_killed_run_of_its_own_home_and_only_in_the_homes_own_store(tmp_path):
+    home, (killed, others, again) = Home(tmp_path / "home"), (str(uuid.uuid4()) for _ in range(3))
+    with open_instance(dagster_home(home)) as own, dg.DagsterInstance.local_temp(str(tmp_path)) as teams:
+        for instance, ended in ((own, [killed]), (teams, [])):
+            for run_id in (killed, others, again):  # a re-execution has the tags of the first
+                instance.add_run(dg.DagsterRun("refresh", run_id, status=STARTED, tags=home_tag(home)))
+            home.writer_file.write_text(killed)
+            with as_the_writer(instance, again, home):
+                assert [run.run_id for run in instance.get_runs() if run.is_finished] == ended
 
 
 def test_deleted_runs_leave_no_files(tmp_path, monkeypatch):
@@ -25,10 +38,10 @@ def test_deleted_runs_leave_no_files(tmp_path, monkeypatch):
 
     with open_instance(dagster_home(home)) as instance:
         for run_id in run_ids:
-            instance.report_engine_event("Started.", instance.add_run(dg.DagsterRun("refresh", run_id)))
+            instance.report_engine_event("Started.", instance.add_run(dg.DagsterRun("refresh", run_id, status=STARTED)))
             storage.write_text(home.dagster / "storage" / run_id / "compute_logs" / "step.err", "Building")
-            with as_the_writer(instance, run_id):
-                pass
+            with as_the_writer(instance, run_id, home):
+                instance.report_run_failed(instance.get_run_by_id(run_id))
         assert with_files() == run_ids[1:]
         instance.delete_run(run_ids[1])  # as the UI does
     storage.write_text(note := home.dagster / "storage" / "notes.txt", "Not a run")

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import dagster as dg
 
 import recsys_assets
+from recsys_assets.evaluation.backtest import Evaluation
 from recsys_assets.registry.models import Registry
 from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, contents, days, rebuilt, versions
 
@@ -24,9 +25,11 @@ def test_a_held_version_has_its_report_in_mlflow_and_its_plots_in_dagster(home):
         assert "version 1 was promoted" in logged.read_text()
 
     metadata = dg.deserialize_value(home.require("report").facts["metadata"], dict)
-    assert metadata["verdict"].value == home.require("evaluation").facts["verdict"]
+    assert metadata["conclusion"].value == home.load(Evaluation, "evaluation").verdict
     for name in ("methods", "engagement_groups", "auc_by_popularity", "interest_stability"):
-        assert ElementTree.fromstring(base64.b64decode(metadata[name].value.split(",")[1][:-1])).tag.endswith("svg")
+        assert ElementTree.fromstring(
+            base64.b64decode(metadata[f"plot_of_{name}"].value.split(",")[1][:-1])
+        ).tag.endswith("svg")
 
 
 def test_a_deleted_page_comes_back_without_being_built_again(home):

@@ -1,4 +1,3 @@
-import dagster as dg
 import pytest
 
 from recsys_assets.defs.project import Warehouse
@@ -8,9 +7,7 @@ from recsys_assets.operation.access import claim_warehouse
 
 def test_the_warehouse_keeps_to_memory_gb_and_spills_into_the_home(tmp_path):
     home = Home(tmp_path)
-    home.settings_file.write_text("memory_gb = 0.25\n")
-    given = {"warehouse": Warehouse(database=str(home.warehouse))}
-    with dg.build_resources(given) as resources, resources.warehouse.connect() as db:
+    with Warehouse(database=str(home.warehouse), memory_gb=0.25).connect() as db:
         db.execute("create temp table large as select hash(range) a, hash(range, 1) b from range(20_000_000)")
         [(used,)] = db.sql("select sum(memory_usage_bytes) from duckdb_memory()").fetchall()
         assert used == pytest.approx(0.25e9, rel=0.1)
