@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # A build of torch from PyTorch's own index, such as cpu or cu126. Without one, torch comes from PyPI.
 TORCH ?=
 
-.PHONY: install demo ui test lint docs pins
+.PHONY: install demo ui test integration lint docs pins
 
 install: $(VENV)/installed
 
@@ -27,6 +27,11 @@ ui: install
 # The tests' models are tiny, so a process for each core beats threads.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Dagster's daemon and UI in a browser, and a home on PostgreSQL and a bucket. It needs chromium and initdb.
+integration: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[integration]"
+	OMP_NUM_THREADS=1 $(BIN)/pytest recsys_assets_tests/integration
 
 lint: install
 	$(BIN)/ruff check .

@@ -43,6 +43,7 @@ storage:
 SMALL = {
     "simulation.users": 500, "simulation.apps": 240, "simulation.days": 21, "simulation.impressions": 40_000,
     "codebook.epochs": 2, "retrieval.epochs": 1, "retrieval.blend": False, "ranking.epochs": 1,
+    "ranking.final_epochs": 1, "split.windows": 1,
 }  # fmt: skip
 PATIENCE = 300  # seconds for a server to start
 

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from click.testing import CliRunner
+from filelock import FileLock
 
 import recsys_assets
 from recsys_assets.cli import recsys
@@ -10,20 +11,31 @@ from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days
 
 
 @pytest.fixture(scope="session")
-def first_run(tmp_path_factory):
+def shared_folder(tmp_path_factory, worker_id):
+    """The same for all workers, so that each home below is built once."""
+    base = tmp_path_factory.getbasetemp()
+    return base if worker_id == "master" else base.parent
+
+
+@pytest.fixture(scope="session")
+def first_run(shared_folder):
     """A home with version 1. Don't change it: use `home`."""
-    root = tmp_path_factory.mktemp("daily") / "home"
-    recsys_assets.run(root, events=days(1, FIRST_DAYS), settings=TINY)
+    root = shared_folder / "first-run"
+    with FileLock(root.with_suffix(".lock")):
+        if not root.exists():
+            recsys_assets.run(root, events=days(1, FIRST_DAYS), settings=TINY)
     return Home(root)
 
 
 @pytest.fixture(scope="session")
 def second_run(first_run):
     """The same home a day later, with version 2 as its champion, and its first items delisted."""
-    home = Home(shutil.copytree(first_run.root, first_run.root.with_name("later")))
-    delisted = days(1)[["item_id"]].drop_duplicates().head(20).assign(available=False)
-    recsys_assets.run(home.root, events=days(FIRST_DAYS + 1), items=delisted)
-    return home
+    root = first_run.root.with_name("second-run")
+    with FileLock(root.with_suffix(".lock")):
+        if not root.exists():
+            delisted = days(1)[["item_id"]].drop_duplicates().head(20).assign(available=False)
+            recsys_assets.run(shutil.copytree(first_run.root, root), events=days(FIRST_DAYS + 1), items=delisted)
+    return Home(root)
 
 
 @pytest.fixture

@@ -1,6 +1,11 @@
 """A small log without item text, a day at a time, and ways to look into a home."""
 
+import os
+import signal
+import socket
+import subprocess
 import time
+from contextlib import contextmanager, suppress
 
 import duckdb
 import numpy as np
@@ -96,3 +101,21 @@ def wait_for(condition):
             return
         time.sleep(1)
     raise TimeoutError
+
+
+@contextmanager
+def listening(command, port, **options):
+    """A server, from when it accepts connections on loopback. It is killed with its children."""
+
+    def accepts():
+        assert process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            wait_for(accepts)
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

@@ -58,7 +58,8 @@ def test_a_rollback_keeps_the_snapshot_and_holds_until_new_events(later_home, co
     with pytest.raises(RecsysError, match="no version 9"):
         command(home, "promote", 9)
 
-    assert "Version 3 was held. A rollback holds" in command(home, "run", "--set", "ranking.dropout=0.2")
+    publish(home, "third")
+    assert "Version 3 was held. A rollback holds" in command(home, "status")
     recsys_assets.run(home.root, events=days(FIRST_DAYS + 2), settings={"operation.keep_versions": 1})
     assert aliases(home) == {"champion": "4"}
     assert list(Registry(home).versions()) == ["1", "4"]  # the way back stays

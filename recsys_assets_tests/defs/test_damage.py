@@ -54,7 +54,7 @@ def test_a_step_that_fails_under_dagster_and_an_empty_catalogue_show_on_the_serv
         assert (health["failing"], health["last_failure"]) == ([], None)
         assert health["last_event"].startswith("2024-03-12") and health["last_good_run"]
 
-        shutil.rmtree(home.folder("dataset", home.require("dataset").version))
+        shutil.rmtree(home.artifacts / "dataset")
         with pytest.raises(RecsysError):
             materialize(home, ["snapshot"])
         assert "The last run failed" in command(home, "status")

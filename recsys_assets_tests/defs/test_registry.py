@@ -12,7 +12,9 @@ from alembic import command as alembic
 from mlflow.store.db.utils import _get_alembic_config
 
 import recsys_assets
-from recsys_assets import Recommender, RecsysError
+from recsys_assets import Recommender, RecsysError, storage
+from recsys_assets.defs.refresh import materialize
+from recsys_assets.evaluation.gate import Decision
 from recsys_assets.home import Home
 from recsys_assets.registry.ab_tests import end_test, running_test
 from recsys_assets.registry.champion import promote, rollback
@@ -165,6 +167,16 @@ def test_versions_registered_by_hand_are_kept_and_served_if_they_can_be(later_ho
     assert Recommender.load(home.root).version == 4
     rollback(registry)
     assert registry.champion() == "5"
+
+
+def test_the_gate_judges_a_champion_that_was_registered_by_hand_as_it_is(home):
+    registry = Registry(home)
+    registry.client.create_model_version("recommender", registry.versions()["1"].source)
+    set_alias(home, "champion", 2)
+    materialize(home, ["champion"])
+    storage.discard(home.artifacts / "gate")  # no new events, so it would want the champion's backtest copy
+    materialize(home, ["gate"])
+    assert len(home.load(Decision, "gate").evidence.users) > 50
 
 
 def test_a_version_of_another_release_is_refused_by_name_and_gives_way(later_home):

@@ -11,6 +11,7 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from recsys_assets import storage
 from recsys_assets.home import Home, Pointer
+from recsys_assets.lineage import Lineage, SnapshotRecord
 from recsys_assets.operation import snapshots
 from recsys_assets.registry import scrubbing
 
@@ -117,7 +118,7 @@ def test_the_current_snapshot_lacks_a_user_from_the_request_on(tmp_path):
     assert snapshots.scrub_current(home, GONE, events=5) == 1
     [folder] = (home.artifacts / "snapshot").glob("*/")
     assert_scrubbed(folder)
-    assert home.require("snapshot") == Pointer(folder.name, {"events": 3, "users": 3, "build": None})
+    assert home.require("snapshot") == Pointer.of(folder.name, SnapshotRecord(events=3, users=3), Lineage(build=None))
 
 
 def test_an_interrupted_upload_is_finished(tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Dagster loads every definition in this folder."""
