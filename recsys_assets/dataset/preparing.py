@@ -7,18 +7,21 @@ import duckdb
 import pyarrow as pa
 
 from recsys_assets.dataset.leakage import Entity, leaking_columns
+from recsys_assets.dataset.log import NO_TIME
 from recsys_assets.dataset.reading import read_log_with
 from recsys_assets.dataset.splits import Dataset, time_cut, whole, with_validation
 from recsys_assets.settings.root import Settings
 
 
-def read_dataset(db: duckdb.DuckDBPyConnection, settings: Settings, *, live: bool) -> Dataset:
+def read_dataset(
+    db: duckdb.DuckDBPyConnection, settings: Settings, *, live: bool, validate_from: int = NO_TIME
+) -> Dataset:
     """The live one has everything. The backtest's ends at the test cut, and holds out windows before that."""
     read = partial(read_log_with, db, settings)
     if live:
         return whole(read())
     past = read(before=time_cut(read(impressions=False), settings.split))
-    return with_validation(past, settings.split, settings.seed)
+    return with_validation(past, settings.split, settings.seed, validate_from)
 
 
 def read_texts(db: duckdb.DuckDBPyConnection) -> pa.Table:

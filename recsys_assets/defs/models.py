@@ -35,6 +35,7 @@ from recsys_assets.operation.warm_start import (
     Network,
     clustering_record,
     clusters_start,
+    earliest_validation,
     network_start,
 )
 from recsys_assets.parts import import_plugins, with_plugins
@@ -96,8 +97,9 @@ def model_assets(*, live: bool) -> list[Asset]:
     def dataset(project: Project, warehouse: Warehouse) -> Built[Dataset]:
         """The log as arrays. The backtest's ends at the test cut, and holds out validation windows before that."""
         schema_of(project.settings)  # a misspelt part fails here, before anything is trained
+        validate_from = earliest_validation(project.home, project.lineage)
         with warehouse.connect() as db:
-            split = read_dataset(db, project.settings, live=live)
+            split = read_dataset(db, project.settings, live=live, validate_from=validate_from)
             left_out = left_out_columns(db)
         for sentence in left_out if live else ():
             progress.say(f"  {sentence}")

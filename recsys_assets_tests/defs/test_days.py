@@ -1,4 +1,5 @@
 import json
+import shutil
 import time
 from dataclasses import replace
 
@@ -8,12 +9,14 @@ import pytest
 
 import recsys_assets
 from recsys_assets import Recommender, RecsysError
-from recsys_assets.dataset.splits import evaluation_set
+from recsys_assets.dataset.splits import Dataset, evaluation_set
 from recsys_assets.defs.graph import definitions
+from recsys_assets.defs.refresh import materialize
 from recsys_assets.evaluation.gate import Decision
 from recsys_assets.evaluation.scores import K
 from recsys_assets.health.runs import last_runs, write_runs
 from recsys_assets.interests.clusters import Clusters
+from recsys_assets.lineage import Lineage, TrainingRecord
 from recsys_assets.operation.continuity import ClusterChange
 from recsys_assets.operation.plan import Plan
 from recsys_assets.recommender.pipeline import Pipeline
@@ -66,6 +69,24 @@ def test_the_next_day_continues_from_the_last(first_run, second_run):
     old, new = (dict(zip(side.ids, side.names, strict=True)) for side in (before, after))
     assert np.mean([new[key] == old[key] for key in old.keys() & new.keys()]) > 0.5  # some examples move away
     assert np.mean(before.ids[before.labels] == after.ids[after.on(before.items)]) > 0.6
+
+
+def test_validation_starts_no_earlier_than_the_last_networks_have_seen(home):
+    start = home.load(Dataset, "backtest/dataset").validation_start
+    for name in MODELS:
+        home.point(name, home.require(name).updated(TrainingRecord(trained_through=start + 3600)))
+    shutil.rmtree(home.folder("backtest/dataset", home.require("backtest/dataset").version))
+    materialize(home, ["backtest/dataset"])
+    assert home.load(Dataset, "backtest/dataset").validation_start == start + 3600
+
+
+def test_a_column_that_is_left_out_is_named_in_the_output_and_the_metadata(home, capsys):
+    sales = days(1, FIRST_DAYS).groupby("item_id").size().rename("total_sales").reset_index()
+    drop_in(home, "items.csv", sales, "items")
+    materialize(home, ["items", "dataset"])
+    said = 'The item column "total_sales" is left out'
+    assert said in capsys.readouterr().err
+    assert said in dg.deserialize_value(home.read(Lineage, "dataset").metadata, dict)["columns_left_out"].value
 
 
 def test_the_served_model_is_the_gated_one_fine_tuned(second_run):
