@@ -3,9 +3,9 @@ type: recsys_assets.RecommenderComponent
 attributes:
   name: games
   home: "{{ env.SHOPS_DATA }}/games"
-  events:
-    asset: game_orders
-    path: "{{ env.SHOPS_DATA }}/shops.duckdb::game_orders"
+  events: game_orders
+  paths:
+    events: "{{ env.SHOPS_DATA }}/shops.duckdb::game_orders"
   # These make it train in seconds. Leave them out for real work.
   settings:
     retrieval.epochs: 2
