@@ -39,11 +39,12 @@ def bars(rows: Sequence[Bar], title: str, form: str = ".3f", origin: float = 0) 
     """Lying bars from `origin`, with their intervals."""
     bottom = _ROW * len(rows) + 6
     canvas = Canvas(_WIDTH, bottom + 42, title)
-    low, high = min(origin, *(row.value for row in rows)), max(origin, *(row.value + row.margin for row in rows))
-    axis = Axis.over(low, high, 140, _WIDTH - 62)
+    ends = [origin, *(row.value + side * row.margin for row in rows for side in (-1, 1))]
+    axis = Axis.over(min(ends), max(ends), 140, _WIDTH - 62)
     for tick in axis.ticks:
         canvas.line(axis.place(tick), 0, axis.place(tick), bottom)
         canvas.text(axis.place(tick), bottom + 10, f"{tick:g}", "middle", QUIET)
+    canvas.line(axis.place(origin), 0, axis.place(origin), bottom, QUIET)
     canvas.text(_WIDTH / 2 + 30, bottom + 30, title, "middle", QUIET)
     for number, row in enumerate(rows):
         y, (left, right) = _ROW * number + 16, sorted([axis.place(origin), axis.place(row.value)])

@@ -52,7 +52,7 @@ def make_report(
     interest_map = interests.InterestMap(graph, clusters, recommender.log.popularity)
     samples = examples.sample_lists(recommender)
     drawn = {
-        "methods": plots.methods_plot(evaluation),
+        "methods": plots.gains_plot(evaluation),
         "engagement_groups": plots.groups_plot(details, evaluation.best_baseline),
         "auc_by_popularity": plots.buckets_plot(details.clicks),
         "calibration": plots.calibration_plot(details.clicks),

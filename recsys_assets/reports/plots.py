@@ -4,21 +4,24 @@ import numpy as np
 
 from recsys_assets.evaluation.backtest import Details, Evaluation
 from recsys_assets.evaluation.clicks import Clicks
-from recsys_assets.evaluation.methods import FINAL, MODELS
+from recsys_assets.evaluation.methods import FINAL
 from recsys_assets.evaluation.scores import MAIN
 from recsys_assets.reports.charts import Bar, Series, bars, lines
 from recsys_assets.reports.svg import BLUE, GREY, QUIET
 
+_BY_STANDING = {1: "#6cc3a0", 0: GREY, -1: "#ee9a94"}
 FEWEST_POSITIVES = 10
 """A bucket with fewer has an AUC that is mostly noise."""
 
 
-def methods_plot(evaluation: Evaluation) -> str:
+def gains_plot(evaluation: Evaluation) -> str:
+    """Paired by user, as the verdict is. Two methods' own intervals can overlap when one is surely better."""
     rows = [
-        Bar(method, found[MAIN].mean, found[MAIN].margin, "#7fa3ee" if method in MODELS else GREY)
-        for method, found in evaluation.lists.items()
+        Bar(baseline, gain.mean, gain.margin, _BY_STANDING[evaluation.standing(baseline)])
+        for baseline, gain in evaluation.gains.items()
     ]
-    return bars(sorted(rows, key=lambda row: -row.value), f"{MAIN.upper()}, with 95% intervals; higher is better")
+    title = f"The models' gain in {MAIN.upper()}, with 95% intervals"
+    return bars(sorted(rows, key=lambda row: row.value), title, form="+.3f")
 
 
 def groups_plot(details: Details, baseline: str) -> str:

@@ -14,6 +14,17 @@ from recsys_assets_tests.recommender.variants import with_catalogue
 from recsys_assets_tests.support import browser_page
 
 HOSTILE = '</title></svg><img src="x.png" onerror=alert(1)><script>alert(2)</script> $\\frac{$ **[a](b)** {{ 1 }} 字'
+NAMES_OUT_OF_VIEW = """() => [...document.querySelectorAll(".wide")].flatMap((table) => {
+    table.scrollLeft = table.scrollWidth;
+    return [...table.querySelectorAll("td:first-child")].filter((cell) => cell.getBoundingClientRect().left < 0);
+}).map((cell) => cell.textContent)"""
+BROKEN_WORDS = """() => [...document.querySelectorAll(".wide td, .wide th")].flatMap((cell) =>
+    [...cell.childNodes].flatMap((text) => [...(text.data ?? "").matchAll(/[a-z]+/gi)].filter((word) => {
+        const range = new Range();
+        range.setStart(text, word.index);
+        range.setEnd(text, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }))).map(String)"""
 
 
 def test_the_page_loads_alone_and_hostile_titles_stay_text(built_home, tmp_path):
@@ -48,6 +59,14 @@ def test_the_page_loads_alone_and_hostile_titles_stay_text(built_home, tmp_path)
         assert all(HOSTILE in tip for tip in page.locator(".map svg title").all_text_contents())
         assert (page.locator("svg").count(), page.locator("img, script").count()) == (9, 0)
         assert not re.search(r"\bnan\b", page.content())
+
+        gains = sorted(gain.mean for gain in evaluation.gains.values())
+        labels = page.locator("header svg text").all_text_contents()
+        assert labels[-2 * len(gains) + 1 :: 2] == [f"{gain:+.3f}" for gain in gains]
+
+        page.set_viewport_size({"width": 375, "height": 667})
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert page.evaluate(NAMES_OUT_OF_VIEW) == page.evaluate(BROKEN_WORDS) == []
     assert (requests, faults) == ([(tmp_path / PAGE).as_uri()], [])
 
     network = networkx.read_graphml(tmp_path / GRAPHML)
