@@ -21,14 +21,31 @@ def _ids(_context: click.Context, _option: click.Parameter, text: str | None) ->
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _pairs(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+def _pairs(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if wrong := [pair for pair in given if "=" not in pair]:
-        raise click.BadParameter(f"{wrong[0]!r} is not NAME=VALUE.")
-    return dict(pair.split("=", 1) for pair in given)
+        raise click.BadParameter(f"{wrong[0]!r} is not {option.metavar}.")
+    split = str.split if option.name == "context" else str.rsplit  # a text may hold "=", and a number never does
+    return dict(split(pair, "=", 1) for pair in given)
+
+
+def _json(_context: click.Context, _option: click.Parameter, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise click.BadParameter(f"{text!r} is not JSON: {error}.") from None
+
+
+def _json_option(name: str, empty: str, example: str, meaning: str) -> Callable[..., Any]:
+    described = f"{meaning}, such as '{example}'."
+    return click.option(name, metavar="JSON", callback=_json, default=empty, show_default=False, help=described)
+
+
+def _pairs_option(name: str, metavar: str, meaning: str) -> Callable[..., Any]:
+    return click.option(name, metavar=metavar, multiple=True, callback=_pairs, help=f"{meaning} May be repeated.")
 
 
 def _rules(command: Callable[..., None]) -> Callable[..., None]:
-    """Options named as the fields of `Rules`."""
+    """Options named as the fields of `Rules`, and the offset."""
     rules = [
         click.option("--repeats", is_flag=True, help="Let items from the history come back."),
         click.option("--allow", metavar="ID,ID", callback=_ids, help="Only these items."),
@@ -48,6 +65,15 @@ def _rules(command: Callable[..., None]) -> Callable[..., None]:
             default=0.0,
             help="The least fraction of items from outside the most popular fifth.",
         ),
+        _json_option("--where", "{}", '{"brand": ["a", "b"], "price": {"max": 20}}', "Only items with these values"),
+        _json_option("--boost", "[]", '[{"where": {"brand": "a"}, "by": 2}]', "Multiply some items' odds"),
+        _pairs_option("--pin", "ID=POSITION", "Put an item at a position, from 1."),
+        _pairs_option("--per", "ATTRIBUTE=N", "At most N items with one value."),
+        click.option("--fade", default=1.0, help="Multiplies an item's odds for each time it was shown and ignored."),
+        click.option("--explore", default=0.0, help="The probability that a position goes to a random new item."),
+        click.option("--seed", default=0, help="With the user and the day, it decides the draws of --explore."),
+        click.option("--rule-set", metavar="NAME", help="Start from the table [serving.rules.NAME] in recsys.toml."),
+        click.option("--offset", type=click.IntRange(min=0), default=0, help="Skip this many items, for paging."),
     ]
     for rule in reversed(rules):
         command = rule(command)
@@ -62,9 +88,8 @@ def _rules(command: Callable[..., None]) -> Callable[..., None]:
     "--list", type=click.Choice(["for_you", "again", "new", "trending"]), default="for_you", help="The kind of list."
 )
 @click.option("--timestamp", metavar="TIME", help="When the list is for: ISO 8601 or Unix seconds. By default, now.")
-@click.option(
-    "--context", metavar="NAME=VALUE", multiple=True, callback=_pairs, help="A request feature. May be repeated."
-)
+@click.option("--window", metavar="HOURS", type=float, help="For --list trending: count only these last hours.")
+@_pairs_option("--context", "NAME=VALUE", "A request feature.")
 @options.k
 @options.as_json
 @_rules
@@ -86,6 +111,33 @@ def recommend(
 def similar(item: str, home: str | None, k: int, as_json: bool, **rules: Any) -> None:
     """The items most like one, by who chooses them and by their text."""
     _print(_champion(home).similar(item, k, **rules), as_json)
+
+
+@click.command()
+@click.argument("items", metavar="ID,ID", callback=_ids)
+@options.home
+@click.option("--user", "user_id", help="Leave out what this user has met or, with --repeats, dislikes.")
+@options.k
+@options.as_json
+@_rules
+def together(items: list[str], home: str | None, user_id: str | None, k: int, as_json: bool, **rules: Any) -> None:
+    """What goes with an item or a basket."""
+    _print(_champion(home).together(items, user_id, k, **rules), as_json)
+
+
+@click.command()
+@click.argument("item")
+@options.home
+@click.option("-k", type=click.IntRange(min=1), default=10, help="Users in the list.")
+@click.option("--repeats", is_flag=True, help="Include users who have met the item, unless they dislike it.")
+@options.as_json
+def audience(item: str, home: str | None, k: int, repeats: bool, as_json: bool) -> None:
+    """The users who are likeliest to choose an item next."""
+    from recsys_assets.reports.text import printable
+
+    answer = _champion(home).audience(item, k, repeats=repeats)
+    lines = (printable(f"{rank:4}. {user.user_id}  {user.score:.2f}") for rank, user in enumerate(answer.users, 1))
+    click.echo(json.dumps(asdict(answer)) if as_json else "\n".join(lines))
 
 
 @click.command()
@@ -176,11 +228,14 @@ def _print(answer: "Recommendations", as_json: bool) -> None:
     if answer.unknown_items:
         click.echo(printable(f"Skipped unknown items: {', '.join(answer.unknown_items)}"), err=True)
     if not answer.items:
-        click.echo("No item is eligible: all are seen, delisted or ruled out.", err=True)
+        click.echo(
+            "No item is eligible: any that this list could hold are seen, delisted, ruled out or on earlier pages.",
+            err=True,
+        )
     elif answer.fallback:
         click.echo("There is no history to go by, so these are recent popular items.", err=True)
     for line in [json.dumps(asdict(answer))] if as_json else list_lines(answer.items):
         click.echo(line)
 
 
-COMMANDS = [recommend, similar, search, export, score, serve]
+COMMANDS = [recommend, similar, together, audience, search, export, score, serve]

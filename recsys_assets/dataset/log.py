@@ -33,6 +33,8 @@ class Catalogue:
     listed: np.ndarray  # bool [items]: in a catalogue file, and not only in the log
     first_logged: np.ndarray  # int64 [items]: the first event or impression, or NEVER
     tokens: np.ndarray  # [items, n]: categories and features
+    attributes: pa.Array | None = None
+    """Each item's map of today's values, for rules. No model may read them: some were caused by the log."""
 
 
 class Piece(NamedTuple):

@@ -71,7 +71,7 @@ def read_log(
     shown = read_impressions(db, label, events) if impressions else Impressions.of_pieces([], len(users), 0)
     everyone = _read_events(db, len(users), label, binary, min_rating)
     return Log(
-        catalogue=_read_catalogue(db, timed),
+        catalogue=_read_catalogue(db, timed, is_today=before is None),
         users=Vocabulary(users["user_id"].combine_chunks()),
         user_tokens=feature_tokens(users["features"], _MIN_TOKEN_COUNT),
         events=everyone.take(np.arange(len(users))),
@@ -134,10 +134,10 @@ def _one_bit(events: Events) -> Events:
     return plain.where((plain.levels > 0) | (events.levels <= 0))
 
 
-def _read_catalogue(db: duckdb.DuckDBPyConnection, timed: bool) -> Catalogue:
+def _read_catalogue(db: duckdb.DuckDBPyConnection, timed: bool, is_today: bool) -> Catalogue:
     items = db.sql(f"""
         select item_id, title, categories, item_features.features, coalesce(available, true) as available,
-            first_logged, item_id in (select item_id from listed_items) as listed,
+            first_logged, item_id in (select item_id from listed_items) as listed, items.features as attributes,
             coalesce(if({timed}, {_seconds("published")}, null), {NO_TIME}) as published
         from item_rows left join items using (item_id) left join item_features using (item_id)
         order by item_row""").to_arrow_table()
@@ -152,4 +152,5 @@ def _read_catalogue(db: duckdb.DuckDBPyConnection, timed: bool) -> Catalogue:
         listed=items["listed"].to_numpy(),
         first_logged=items["first_logged"].to_numpy(),
         tokens=np.hstack(tokens),
+        attributes=items["attributes"].combine_chunks() if is_today else None,
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.dataset.log import NO_TIME
+from recsys_assets.dataset.log import NO_TIME, Log
 from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.vocabulary import take_known
 from recsys_assets.recommender.pipeline import Pipeline, Stage, distinct
@@ -24,14 +24,18 @@ class Kinds:
     def popular(self) -> Popular:
         return Popular(self.log, self.pipeline.search.space.clusters)
 
-    def lists(self, kind: ListKind, requests: Requests, k: int, stage: Stage, allowed: np.ndarray) -> Lists:
+    def lists(
+        self, kind: ListKind, requests: Requests, k: int, stage: Stage, allowed: np.ndarray, window: float | None = None
+    ) -> Lists:
+        if window is not None:
+            return self.popular.within(window, requests, k, allowed)
         if kind == "trending":
             return self.popular.trending(k, requests.excluded, allowed)
         if kind == "again":
             own = distinct(requests.recent(_MOST_OWN_ITEMS)[0], requests.excluded, allowed)
             return Lists.best(own, self.pipeline.scores(requests, own, stage), k)
         return self._for_you(
-            requests, k, stage, allowed & self._newest(requests.now.max()) if kind == "new" else allowed
+            requests, k, stage, allowed & newest_items(self.log, requests.now.max()) if kind == "new" else allowed
         )
 
     def strangers(self, requests: Requests) -> np.ndarray:
@@ -49,7 +53,9 @@ class Kinds:
             lists.items[known], lists.scores[known] = personal.items, personal.scores
         return lists
 
-    def _newest(self, now: int) -> np.ndarray:
-        appeared = self.log.appeared
-        dates = np.sort(appeared[self.log.eligible(now) & (appeared != NO_TIME)])
-        return appeared >= dates[-max(_FEWEST_NEW, round(_NEW_FRACTION * len(dates))) :].min(initial=now)
+
+def newest_items(log: Log, now: int) -> np.ndarray:
+    """A mask of the items that count as new."""
+    appeared = log.appeared
+    dates = np.sort(appeared[log.eligible(now) & (appeared != NO_TIME)])
+    return appeared >= dates[-max(_FEWEST_NEW, round(_NEW_FRACTION * len(dates))) :].min(initial=now)

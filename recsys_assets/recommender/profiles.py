@@ -1,19 +1,23 @@
 """What the model makes of a visitor and of an item, for looking into it."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_assets.content.codes import item_codes
-from recsys_assets.dataset.vocabulary import Vocabulary
+from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.request import Request, on_rows
 
 _HISTORY_SHOWN = 50
 _INTERESTS_SHOWN = 8
 _MATCHES_SHOWN = 12
+_MOST_WORDS = 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Interest:
 
 @dataclass(frozen=True)
 class VisitProfile:
+    known: bool
+    """Whether the log has the user. It is false for an anonymous visitor."""
+    added: list[Titled]
+    """The request's own items that the catalogue has."""
     history: list[Titled]
     """The latest items, newest first."""
     history_length: int
@@ -47,6 +55,7 @@ class Code:
 @dataclass(frozen=True)
 class ItemProfile(Titled):
     categories: list[str]
+    attributes: dict[str, str]
     interest: str
     engagements: int
     eligible: bool
@@ -61,7 +70,14 @@ def visit_profile(recommender: Recommender, request: Request) -> VisitProfile:
     [weights] = recommender.pipeline.search.space.user_interests(histories.newest(_HISTORY_SHOWN))
     labels = np.argsort(-weights, kind="stable")[:_INTERESTS_SHOWN]
     interests = [Interest(names[label], float(weights[label])) for label in labels if weights[label] > 0]
-    return VisitProfile(_titled(recommender, latest), len(history), interests)
+    [user], added = recommender.log.users.rows([request.user_id or ""]), recommender.log.items.rows(request.history)
+    return VisitProfile(
+        bool(user != UNKNOWN),
+        _titled(recommender, added[added != UNKNOWN]),
+        _titled(recommender, latest),
+        len(history),
+        interests,
+    )
 
 
 def item_profile(recommender: Recommender, item_id: str) -> ItemProfile:
@@ -72,6 +88,7 @@ def item_profile(recommender: Recommender, item_id: str) -> ItemProfile:
         item_id,
         catalogue.titles[row].as_py(),
         catalogue.categories[row].as_py() or [],
+        recommender.selector.attributes.of_item(row),
         pipeline.model.uic.clusters.names[recommender.selector.interests[row]],
         int(recommender.log.popularity[row]),
         bool(recommender.eligible[row]),
@@ -80,17 +97,19 @@ def item_profile(recommender: Recommender, item_id: str) -> ItemProfile:
 
 
 def find_items(recommender: Recommender, text: str) -> list[Titled]:
-    """The most popular items with `text` in their title or id."""
-    log = recommender.log
-    rows = np.union1d(_holding(log.catalogue.titles, text), _holding(log.items.ids, text))
-    return _titled(recommender, rows[np.argsort(-log.popularity[rows], kind="stable")[:_MATCHES_SHOWN]])
+    """Items with every word of `text` in their title, or all of it in their id. Exact phrases come first."""
+    log, words = recommender.log, re.findall(r"[^\W_]+", text)[:_MOST_WORDS] or [text]
+    exact = np.union1d(_holding(log.catalogue.titles, text), _holding(log.items.ids, text))
+    rows = np.union1d(exact, reduce(np.intersect1d, (_holding(log.catalogue.titles, word) for word in words)))
+    return _titled(recommender, rows[np.lexsort((-log.popularity[rows], ~np.isin(rows, exact)))[:_MATCHES_SHOWN]])
 
 
 def find_users(recommender: Recommender, text: str) -> list[str]:
     """The first users who have a history, and `text` in their id."""
     log = recommender.log
     rows = _holding(log.users.ids, text)
-    return log.users.names(rows[log.histories.lengths[rows] > 0][:_MATCHES_SHOWN])
+    names = (log.users.ids[row].as_py() for row in rows[log.histories.lengths[rows] > 0])
+    return list(islice((name for name in names if name not in recommender.forgotten), _MATCHES_SHOWN))
 
 
 def _holding(values: pa.Array, text: str) -> np.ndarray:

@@ -29,6 +29,10 @@ class Reason(Enum):
     CATALOGUE = "From the catalogue"
     SIMILAR = "Similar to {}"
     MATCH = "Among the closest in meaning to your search"
+    TOGETHER = "Often chosen with {}"
+    BASKET = "Often chosen with these items"
+    PINNED = "Featured"
+    EXPLORED = "New in the catalogue"
 
 
 Why = tuple[Reason, int]

@@ -1,139 +1,155 @@
-"""What a list may hold. Rules steer the search itself, so a list is short only when too few items are eligible."""
+"""Applying rules. They steer the search itself, so a list is short only when too few items are eligible."""
 
-import difflib
+import hashlib
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from numbers import Real
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
-from pydantic import BeforeValidator, Field, ValidationError
+import pyarrow as pa
 
 from recsys_assets.dataset.lists import Lists
-from recsys_assets.dataset.log import Log
+from recsys_assets.dataset.log import DAY, Log
 from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.sequences import Sequences
-from recsys_assets.dataset.vocabulary import UNKNOWN, Vocabulary
-from recsys_assets.errors import RecsysError
-from recsys_assets.recommender.request import Id, id_text
-from recsys_assets.settings.section import Section
+from recsys_assets.dataset.vocabulary import UNKNOWN
+from recsys_assets.recommender.attributes import Attribute, Attributes, mask_of
+from recsys_assets.recommender.kinds import newest_items
+from recsys_assets.recommender.selection import Filling, Origin, Quotas
+from recsys_assets.settings.rules import Rules
 
 Search = Callable[[Requests, int, np.ndarray], Lists]
-"""Each request's best so many items, among those that a mask allows."""
-
-Text = Annotated[str, Field(max_length=1000)]
-ItemId = Annotated[
-    Text, BeforeValidator(lambda name: id_text(name) if isinstance(name, Real) and not isinstance(name, bool) else name)
-]
+"""Each request's best so many items, among those that a mask allows. A short list is the start of a longer one."""
 
 _DEPTH = 100  # items searched at a time, when a quota may pass some over
 
 
-class Rules(Section):
-    """Delisted and unpublished items are left out whatever these say."""
+class Listing(NamedTuple):
+    """Which part of a list is wanted, and under which rules."""
 
-    repeats: bool = False
-    """Let items from the history come back, as for repeat purchases. Disliked ones never do."""
-    allow: tuple[ItemId, ...] | None = None
-    """Only these item ids."""
-    deny: tuple[ItemId, ...] = ()
-    """None of these item ids."""
-    categories: tuple[Text, ...] | None = None
-    """Only items in at least one of these categories."""
-    per_interest: int | None = Field(None, ge=1)
-    """At most this many items of one interest."""
-    long_tail: float = Field(0.0, ge=0, le=1)
-    """The least fraction of the list that goes to items outside the most popular fifth, while there are any."""
+    rules: Rules
+    k: int
+    offset: int = 0
 
-    @classmethod
-    def of(cls, **given: Any) -> "Rules":
-        try:
-            return cls(**given)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            name, cause = problem["loc"][0], problem["msg"].replace("tuple", "list")
-            raise RecsysError(f'Bad rule "{name}": {cause}. The rules are {", ".join(cls.model_fields)}.') from None
+
+@dataclass(frozen=True)
+class Page:
+    """Some positions of each request's list. All are [requests, k], and a short list is padded with `UNKNOWN`."""
+
+    items: np.ndarray
+    scores: np.ndarray
+    origins: np.ndarray
+    propensities: np.ndarray
 
     @classmethod
-    def among(cls, candidates: Iterable[Id]) -> "Rules":
-        """For reranking: whoever chose the candidates has already decided about seen items."""
-        return cls.of(allow=candidates, repeats=True)
+    def of(cls, lists: Lists, offset: int = 0) -> "Page":
+        items, scores = lists.items[:, offset:], lists.scores[:, offset:]
+        return cls(items, scores, np.full(items.shape, Origin.RANKED, np.int8), np.ones(items.shape))
 
 
 class Selector:
     """Applies rules to searches of one catalogue."""
 
     def __init__(self, log: Log, interests: np.ndarray) -> None:
-        self.log, self.interests = log, interests
+        self.log, self.interests, self.attributes = log, interests, Attributes(log.catalogue)
 
-    def lists(self, search: Search, requests: Requests, k: int, rules: Rules, eligible: np.ndarray) -> Lists:
-        allowed = self._allowed(rules, eligible)
-        if rules.per_interest is None and not rules.long_tail:
-            return search(requests, k, allowed)
-        first, lists = search(requests, _DEPTH, allowed), Lists.empty(len(requests), k)
-        for row in np.arange(len(requests))[:, None]:
-            found = Lists(first.items[row], first.scores[row])
-            filled = self._fill(search, requests.take(row), found, allowed, k, rules)
-            lists.items[row], lists.scores[row] = filled.items, filled.scores
-        return lists
+    def page(
+        self, search: Search, requests: Requests, visitors: Sequence[str], listing: Listing, scale: float = 1.0
+    ) -> Page:
+        """`visitors` name the requests, to seed their draws. `scale` is one unit of log odds, as a score."""
+        rules, k, offset = listing
+        now, length = requests.now.max(), offset + k
+        allowed = self.allowed(rules, now)
+        if rules.boost:
+            search = partial(_boosted, search, self._boosts(rules, scale))
+        if rules.fade < 1:
+            search = partial(self._faded, search, scale * math.log(rules.fade))
+        if not (rules.per_interest or rules.per or rules.long_tail or rules.pin or rules.explore):
+            return Page.of(search(requests, length, allowed), offset)
 
-    def _fill(
-        self, search: Search, request: Requests, found: Lists, allowed: np.ndarray, k: int, rules: Rules
-    ) -> Lists:
-        """Take the best items that the quotas have room for, and search again among those that still fit."""
-        cap, head_room, tail = rules.per_interest or k, k - math.ceil(round(rules.long_tail * k, 6)), self.log.tail
-        taken: Counter[int] = Counter()
-        chosen = None
-        while True:
-            items, room = found.items[0][found.items[0] != UNKNOWN], k - taken.total()
-            places: list[int] = []
-            for place, label, in_tail in zip(range(len(items)), self.interests[items], tail[items], strict=True):
-                if len(places) < room and taken[label] < cap and (head_room or in_tail):
-                    places.append(place)
-                    taken[label] += 1
-                    head_room -= int(not in_tail)
-            if places:
-                part = Lists(found.items[:, places], found.scores[:, places])
-                chosen = Lists.best(part.items, part.scores, k) if chosen is None else chosen.followed_by(part, k)
-                request = request.without(part.items)
-            if taken.total() == k or (not len(items) and head_room):
-                return chosen or Lists.empty(1, k)
-            if not len(items):  # the tail has run out, and a full list matters more
-                head_room = k
-            fits = allowed & ~np.isin(self.interests, [label for label, count in taken.items() if count == cap])
-            found = search(request, _DEPTH, fits if head_room else fits & tail)
+        quotas, first = self._quotas(rules, k, now), search(requests, _DEPTH, allowed)
+        page = Page.of(Lists.empty(len(requests), k))
+        for row, visitor in enumerate(visitors):
+            request = requests.take(np.array([row]))
+            own = allowed & ~mask_of(request.excluded.values, len(allowed))
+            found = Lists(first.items[[row]], first.scores[[row]])
+            rng = _generator(rules.seed, visitor, int(request.now[0])) if rules.explore else None
+            picks = Filling(quotas, own, found, partial(search, request, _DEPTH)).picks(length, rng)[offset:]
+            for column, values in zip(vars(page).values(), zip(*picks, strict=True), strict=False):
+                column[row, : len(picks)] = values
+        return page
 
-    def _allowed(self, rules: Rules, eligible: np.ndarray) -> np.ndarray:
-        allowed = eligible & ~self._mask(self.log.items.rows(rules.deny)) if rules.deny else eligible
+    def allowed(self, rules: Rules, now: int) -> np.ndarray:
+        """A mask of the items that pass the filters."""
+        items, allowed = self.log.items, self.log.eligible(now)
+        if rules.deny:
+            allowed &= ~mask_of(items.rows(rules.deny), len(items))
         if rules.allow is not None:
-            allowed = allowed & self._mask(self.log.items.rows(rules.allow))
+            allowed &= mask_of(items.rows(rules.allow), len(items))
         if rules.categories is not None:
-            allowed = allowed & self._mask(self._in_categories(rules.categories))
+            allowed &= self.attributes.in_categories(rules.categories)
+        if rules.where:
+            allowed &= self.attributes.meeting(rules.where)
         return allowed
 
-    def _mask(self, rows: np.ndarray) -> np.ndarray:
-        mask = np.zeros(len(self.log.items), bool)
-        mask[rows[rows != UNKNOWN]] = True
-        return mask
+    def ignored(self, requests: Requests) -> Sequences:
+        """An entry for each time that a user was lately shown an item which they have never chosen."""
+        shown = self.log.impressions.shown.take(requests.users)
+        chosen, size = requests.histories, np.int64(len(self.log.items))
+        return shown.where(~np.isin(shown.owners * size + shown.values, chosen.owners * size + chosen.values))
+
+    def _faded(self, search: Search, penalty: float, requests: Requests, k: int, allowed: np.ndarray) -> Lists:
+        """Search as much deeper as there are items that may sink."""
+        times_ignored = self.ignored(requests).matrix(len(allowed))
+        times_ignored.sum_duplicates()
+        found = search(requests, k + int(np.diff(times_ignored.indptr).max()), allowed)
+        rows = np.arange(len(requests))[:, None]
+        counts = times_ignored[rows, found.items.clip(0)].toarray()
+        return Lists.best(found.items, found.scores + np.float32(penalty) * counts, k)
+
+    def _boosts(self, rules: Rules, scale: float) -> list[tuple[np.ndarray, float]]:
+        """Masks that divide the catalogue, each with what it adds to a score."""
+        rest, groups = np.ones(len(self.log.items), bool), []
+        for boost in rules.boost:
+            matching = rest & self.attributes.meeting(boost.where)
+            groups.append((matching, scale * math.log(boost.by)))
+            rest &= ~matching
+        return [*groups, (rest, 0.0)]
+
+    def _quotas(self, rules: Rules, page_size: int, now: int) -> Quotas:
+        caps = [(self.attributes.named(name), cap) for name, cap in rules.per.items()]
+        if rules.per_interest:
+            caps.append((self._by_interest, rules.per_interest))
+        pinned = zip(rules.pin.values(), self.log.items.rows(rules.pin).tolist(), strict=True)
+        return Quotas(
+            caps=caps,
+            pins={position - 1: item for position, item in pinned if item != UNKNOWN},
+            page_size=page_size,
+            long_tail=rules.long_tail,
+            tail=self.log.tail,
+            explore=rules.explore,
+            new_items=np.flatnonzero(newest_items(self.log, now)) if rules.explore else np.zeros(0, int),
+        )
 
     @cached_property
-    def categories(self) -> tuple[Vocabulary, Sequences]:
-        """Their names, and each one's items."""
-        lists = self.log.catalogue.categories
-        tags = lists.flatten().fill_null("").dictionary_encode()
-        labels, items = tags.indices.to_numpy(), pc.list_parent_indices(lists).to_numpy()
-        sizes = np.bincount(labels, minlength=len(tags.dictionary))
-        return Vocabulary(tags.dictionary), Sequences.of_lengths(sizes, items[labels.argsort()], np.zeros(len(items)))
+    def _by_interest(self) -> Attribute:
+        return Attribute(np.arange(len(self.interests)), pa.array(self.interests), len(self.interests))
 
-    def _in_categories(self, wanted: tuple[str, ...]) -> np.ndarray:
-        names, members = self.categories
-        rows = names.rows(wanted)
-        for place in np.flatnonzero(rows == UNKNOWN):
-            name = wanted[place]
-            close = difflib.get_close_matches(name, names.ids.to_pylist(), n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else "Spell it as the catalogue does."
-            raise RecsysError(f"No item has the category {name!r}. {advice}")
-        return members.take(np.unique(rows)).values
+
+def _boosted(
+    search: Search, groups: list[tuple[np.ndarray, float]], requests: Requests, k: int, allowed: np.ndarray
+) -> Lists:
+    """Each group is searched on its own, so a boost also reaches items that no source would have proposed."""
+    found = [(search(requests, k, within), bonus) for mask, bonus in groups if (within := allowed & mask).any()]
+    if not found:
+        return Lists.empty(len(requests), k)
+    items = np.hstack([lists.items for lists, _ in found])
+    return Lists.best(items, np.hstack([lists.scores + np.float32(bonus) for lists, bonus in found]), k)
+
+
+def _generator(seed: int, visitor: str, now: int) -> np.random.Generator:
+    """The same on every server, and all day."""
+    digest = hashlib.blake2b(f"{seed}/{now // DAY}/{visitor}".encode(errors="replace"), digest_size=16).digest()
+    return np.random.default_rng(int.from_bytes(digest))

@@ -28,6 +28,7 @@ from recsys_assets.training.loop import Curve
 
 T = TypeVar("T")
 
+_RULE_SETS = "serving.rules"
 RECOMMENDER = "recommender"
 NAMES = ("uic", "pcr_ca", RECOMMENDER)  # the last decides: a version or an alias counts once it is there
 CHAMPION = "champion"
@@ -126,10 +127,12 @@ class Registry:
             for run in filter(is_active, trainings):
                 client.set_tag(run.info.run_id, PARENT, run_id)
             epochs = [point for model, curve in curves.items() for point in curve_points(curve, prefix=f"{model}/")]
-            log(client, run_id, params, [*points(figures), *epochs])
+            # The rule sets go into the models, and may be longer than MLflow lets a parameter be.
+            plain = {name: value for name, value in params.items() if name != _RULE_SETS}
+            log(client, run_id, plain, [*points(figures), *epochs])
             log_dataset(client, run_id, self.home, "dataset")
             with self._scratch() as draft:
-                save_models(bundle, draft)
+                save_models(bundle, draft, params.get(_RULE_SETS, {}))
                 for name, extra in (extras or {}).items():
                     storage.save(extra, draft / name)
                 client.log_artifacts(run_id, str(draft))

@@ -1,7 +1,9 @@
 """A bundle as MLflow models that stand alone."""
 
+import json
 import re
 import shutil
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,11 @@ from mlflow.types.schema import Array
 
 from recsys_assets import storage
 from recsys_assets.recommender.bundle import Bundle
+from recsys_assets.settings.rules import Rules
 
 _PACKAGE = Path(__file__).parent.parent
 _REQUIREMENTS = (
-    "faiss-cpu", "filelock", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors",
+    "duckdb", "faiss-cpu", "filelock", "mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors",
     "scipy", "tomlkit", "torch", "tqdm",
 )  # fmt: skip
 
@@ -39,6 +42,7 @@ LISTS = Schema(
         ColSpec("string", "reason"),
         ColSpec("string", "because", required=False),
         ColSpec("boolean", "fallback"),
+        ColSpec("double", "propensity"),
     ]
 )
 UNSET: dict[str, tuple[str, Any]] = {
@@ -48,18 +52,31 @@ UNSET: dict[str, tuple[str, Any]] = {
     "categories": ("string", [""]),
     "per_interest": ("long", 0),
     "long_tail": ("double", 0.0),
+    "where": ("string", ""),
+    "boost": ("string", ""),
+    "pin": ("string", ""),
+    "per": ("string", ""),
+    "fade": ("double", 1.0),
+    "explore": ("double", 0.0),
+    "seed": ("long", 0),
+    "rule_set": ("string", ""),
 }
 """Each rule's type, and the value that stands for no rule: a parameter can't be null, and an empty list allows none."""
+AS_JSON = ("where", "boost", "pin", "per")
+"""The rules that are nested, and so come as JSON text."""
 
 
-def save_models(bundle: Bundle, root: Path) -> None:
+def save_models(bundle: Bundle, root: Path, rule_sets: Mapping[str, Rules]) -> None:
     """Write the three models under `root`. They carry the package's code, which no index has."""
     for name, folder in FOLDERS.items():  # outermost first, since MLflow wants each folder empty
         signature, example = _interface(name, bundle)
         mlflow.pyfunc.save_model(
             str(root / folder),
             python_model=str(_PACKAGE / "registry" / "pyfunc.py"),
-            model_config={"name": name},
+            model_config={
+                "name": name,
+                "rule_sets": json.dumps({key: rules.given() for key, rules in rule_sets.items()}),
+            },
             signature=signature,
             input_example=example,
             pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in _REQUIREMENTS],
@@ -112,6 +129,5 @@ def _interface(name: str, bundle: Bundle) -> tuple[ModelSignature, pd.DataFrame]
         for rule, (kind, unset) in UNSET.items()
     ]
     example = pd.DataFrame({"user_id": ["example-user"], "history": [[item_id]]})
-    return ModelSignature(
-        visits, LISTS, ParamSchema([ParamSpec("k", "long", 10), ParamSpec("list", "string", "for_you"), *rules])
-    ), example
+    listing = [("k", "long", 10), ("offset", "long", 0), ("list", "string", "for_you"), ("window", "double", 0.0)]
+    return ModelSignature(visits, LISTS, ParamSchema([*(ParamSpec(*spec) for spec in listing), *rules])), example

@@ -1,31 +1,34 @@
 """The HTTP interface."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.health.problems import timestamp
-from recsys_assets.recommender.answers import Recommendations
-from recsys_assets.recommender.rules import Rules
+from recsys_assets.recommender import request as asking
+from recsys_assets.recommender.answers import Audience, Recommendations
 from recsys_assets.reports.arms import CHALLENGER, CHAMPION
 from recsys_assets.serving import schemas
 from recsys_assets.serving.batching import Batcher
-from recsys_assets.serving.experiment import ListLog
-from recsys_assets.serving.exploring import add_explorer
-from recsys_assets.serving.following import Following
+from recsys_assets.serving.experiment import Assignment, ListLog
+from recsys_assets.serving.exploring import add_pages, explorer_routes
 from recsys_assets.serving.guard import Access, Guard, Load, refuse
 from recsys_assets.serving.health import Condition, HomeMonitor
 from recsys_assets.serving.monitoring import Measured, Metrics
+from recsys_assets.serving.reloader import ModelReloader
+from recsys_assets.settings.rules import Rules
 
 
-def create_app(models: Following, access: Access) -> FastAPI:
+def create_app(models: ModelReloader, access: Access) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with models.running():
@@ -38,6 +41,7 @@ def create_app(models: Following, access: Access) -> FastAPI:
         title="recsys-assets",
         version=version("recsys-assets"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page needs a CDN
         redoc_url=None,
         max_body_size=schemas.MOST_BYTES,
         responses={
@@ -49,50 +53,83 @@ def create_app(models: Following, access: Access) -> FastAPI:
     app.add_middleware(Guard, access=access, load=load)
     app.add_middleware(Measured, metrics=metrics)
 
-    def is_forgotten(user_id: str | None) -> bool:
-        """The snapshot at hand may still know them, and the list log must not name them again."""
-        return user_id is not None and user_id in models.home.tombstones
+    # The guard checks the token. This only declares it, for clients made from the OpenAPI document.
+    guarded = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [])
 
-    async def served(visitor: schemas.Visitor, k: int, rules: Rules, response: Response) -> Recommendations:
-        visit = visitor.request()
-        if is_forgotten(visit.user_id):
-            visit = replace(visit, user_id=None)
-        given = models.assign(visit.user_id)
-        answer = await batcher.recommend(given.recommender, visit, k, rules)
+    def assigned(user_id: str | None, response: Response) -> Assignment:
+        given = models.assign(user_id)
         response.headers.update({"X-Request-Id": given.request_id, "X-Arm": given.arm})
+        return given
+
+    def record(given: Assignment, user_id: str | None, answer: Recommendations, offset: int) -> None:
         metrics.lists.labels(given.arm, str(answer.fallback).lower()).inc()
-        if list_log and visit.user_id:
-            list_log.write(visit.user_id, given.request_id, answer.items)
+        if list_log and user_id:
+            list_log.write(user_id, given.request_id, answer.items, offset)
+
+    async def served(visit: asking.Request, k: int, offset: int, rules: Rules, response: Response) -> Recommendations:
+        visit = replace(visit, user_id=models.visible(visit.user_id))
+        given = assigned(visit.user_id, response)
+        answer = await batcher.recommend(given.recommender, visit, k, rules, offset)
+        record(given, visit.user_id, answer, offset)
         return answer
 
-    @app.post("/recommend")
+    @guarded.post("/recommend")
     async def recommend(asked: schemas.RecommendRequest, response: Response) -> Recommendations:
         """A list for a user, for an anonymous history, or for a user with their latest items."""
-        return await served(asked, asked.k, asked.rules, response)
+        return await served(asked.request(asked.list, asked.window), asked.k, asked.offset, asked.rules, response)
 
-    @app.post("/rerank")
+    @guarded.post("/page")
+    async def page(asked: schemas.PageRequest, response: Response) -> schemas.Rows:
+        """Several lists for one visitor. Each leaves out the items of those above it."""
+        user_id = models.visible(asked.user_id)
+        rows = [
+            (replace(asked.request(row.list, row.window), user_id=user_id), row.k, row.offset, row.rules)
+            for row in asked.rows
+        ]
+        given = assigned(user_id, response)
+        answers = await batcher.run(given.recommender.distinct_rows, rows)
+        for row, answer in zip(asked.rows, answers, strict=True):
+            record(given, user_id, answer, row.offset)
+        return schemas.Rows(answers)
+
+    @guarded.post("/rerank")
     async def rerank(asked: schemas.RerankRequest, response: Response) -> Recommendations:
         """Your own candidates, best first. Seen ones stay; delisted, unpublished and unknown ones don't."""
-        return await served(asked, len(asked.candidates), Rules.among(asked.candidates), response)
+        return await served(asked.request(), len(asked.candidates), 0, Rules.among(asked.candidates), response)
 
-    @app.post("/score")
+    @guarded.post("/together")
+    async def together(asked: schemas.TogetherRequest, response: Response) -> Recommendations:
+        """What goes with an item or a basket."""
+        user_id = models.visible(asked.user_id)
+        given = assigned(user_id, response)
+        # In a thread of its own: the first call counts every basket.
+        answer = await asyncio.to_thread(given.recommender.together, asked.item_ids, user_id, **asked.keywords())
+        record(given, user_id, answer, asked.offset)
+        return answer
+
+    @guarded.post("/audience")
+    def audience(asked: schemas.AudienceRequest) -> Audience:  # in a thread of its own: it scores every user
+        """The users who are likeliest to choose an item next."""
+        return models.arms[CHAMPION].audience(asked.item_id, asked.k, repeats=asked.repeats)
+
+    @guarded.post("/score")
     async def score(asked: schemas.ScoreRequest) -> schemas.Scores:
         """The ranker's score for each item."""
         model = models.assign(asked.user_id).recommender
-        user_id = "" if is_forgotten(asked.user_id) else asked.user_id  # no user has an empty id
+        user_id = models.visible(asked.user_id) or ""  # no user has an empty id
         scores = await batcher.run(model.score_items, user_id, asked.item_ids)
         unknown = model.unknown(asked.item_ids)
         return schemas.Scores(model.version, scores.tolist(), model.bundle.model.pcr_ca.on_impressions, unknown)
 
-    @app.post("/similar")
+    @guarded.post("/similar")
     async def similar(asked: schemas.SimilarRequest) -> Recommendations:
         """The items most like one."""
-        return await batcher.run(partial(models.arms[CHAMPION].similar, asked.item_id, asked.k, **dict(asked.rules)))
+        return await batcher.run(partial(models.arms[CHAMPION].similar, asked.item_id, **asked.keywords()))
 
-    @app.post("/search")
+    @guarded.post("/search")
     def search(asked: schemas.SearchRequest) -> Recommendations:  # in a thread of its own: loading the model is slow
         """The items whose text is closest in meaning to the query. The first call loads the text model."""
-        return models.arms[CHAMPION].search(asked.query, asked.k, **dict(asked.rules))
+        return models.arms[CHAMPION].search(asked.query, **asked.keywords())
 
     def failing(home: Condition) -> dict[str, bool]:
         return models.failing | {"list_log": bool(list_log and list_log.failing)} | home.failing
@@ -118,13 +155,15 @@ def create_app(models: Following, access: Access) -> FastAPI:
         response.status_code = 503 if load.full else 200
         return await health()
 
-    @app.get("/metrics", response_class=Response)
+    @guarded.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         """In Prometheus's text format."""
         versions, home = {arm: model.version for arm, model in models.arms.items()}, await monitor.condition()
         return Response(metrics.text(versions, failing(home), home.times), media_type=CONTENT_TYPE_LATEST)
 
-    add_explorer(app, models, batcher)
+    guarded.include_router(explorer_routes(models, batcher))
+    app.include_router(guarded)
+    add_pages(app)
     return app
 
 
@@ -135,5 +174,8 @@ async def _mistake(_: Request, error: RecsysError) -> Response:
 async def _malformed(request: Request, error: RequestValidationError) -> Response:
     if "json" not in request.headers.get("content-type", ""):
         return refuse(415, "Send a JSON object, with the header Content-Type: application/json.")
-    problems = [f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}." for each in error.errors()[:5]]
+    problems = [
+        f"{'.'.join(map(str, each['loc'][1:]))[:100] or 'body'}: {each['msg'].removeprefix('Value error, ')}."
+        for each in error.errors()[:5]
+    ]
     return refuse(422, f"{' '.join(problems).replace('tuple', 'list')} The fields are at /docs.")

@@ -46,12 +46,16 @@ class ListLog:
         self.names = {role: name for role, name in layout if name and isinstance(name, str)}
         self.folder, self.server, self.failing = folder, uuid.uuid4().hex[:8], False
 
-    def write(self, user_id: str, request_id: str, items: list[Recommended]) -> None:
+    def write(self, user_id: str, request_id: str, items: list[Recommended], offset: int = 0) -> None:
         if not items:
             return
         now = datetime.now(UTC)
         shared = {"timestamp": now.isoformat(timespec="seconds"), "event": "impression", "request_id": request_id}
-        rows = ({"user_id": user_id, "item_id": item.item_id, "score": item.score, **shared} for item in items)
+        rows = (
+            {"user_id": user_id, "item_id": item.item_id, "score": item.score, **shared}
+            | {"position": position, "propensity": item.propensity}
+            for position, item in enumerate(items, offset + 1)
+        )
         lines = "".join(json.dumps({self.names.get(key, key): row[key] for key in row}) + "\n" for row in rows)
         try:
             with (self.folder / f"{now:%Y-%m-%d}-{self.server}.jsonl").open("a") as file:

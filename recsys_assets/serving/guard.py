@@ -13,7 +13,8 @@ from recsys_assets.errors import RecsysError
 
 TOKEN_VARIABLE = "RECSYS_TOKEN"
 _SHORTEST_TOKEN = 16
-_WITHOUT_DATA = frozenset({"/", "/explorer.js", "/explorer.css", "/docs", "/openapi.json", "/health", "/ready"})
+STATIC = "/static/"
+_WITHOUT_DATA = frozenset({"/", "/docs", "/openapi.json", "/health", "/ready"})
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Guard:
         # A web page can point its own name at loopback, and would then read this server as its own.
         if not self.access.any_host and not _is_loopback(host):
             return refuse(400, f"Address this server as localhost. For other names, start it with {TOKEN_VARIABLE}.")
-        if token and scope["path"] not in _WITHOUT_DATA:
+        if token and scope["path"] not in _WITHOUT_DATA and not scope["path"].startswith(STATIC):
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), token.encode()):
                 return refuse(401, "Send the header Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})

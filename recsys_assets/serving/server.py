@@ -11,13 +11,13 @@ from recsys_assets.home import Home
 from recsys_assets.reports.arms import CHAMPION
 from recsys_assets.reports.text import SIMULATED
 from recsys_assets.serving.app import create_app
-from recsys_assets.serving.following import Following
 from recsys_assets.serving.guard import Access
+from recsys_assets.serving.reloader import ModelReloader
 from recsys_assets.settings.root import Settings
 
 
 def serve(home: Home, settings: Settings, host: str, port: int, access: Access) -> None:
-    models = Following(home, settings)
+    models = ModelReloader(home, settings)
     app, champion = create_app(models, access), models.arms[CHAMPION]
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -1,7 +1,8 @@
 """The server, and the A/B test that it can run."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from recsys_assets.settings.rules import Rules
 from recsys_assets.settings.section import Section
 
 
@@ -21,3 +22,12 @@ class ServingSettings(Section):
     """The event types that count as a conversion when the arms are compared."""
     engaged_days: int = Field(3, ge=1)
     """A user who engages on at least this many days of the test is highly engaged."""
+    rules: dict[str, Rules] = Field({})
+    """Named sets of [rules](rules.md), each a table `[serving.rules.NAME]`. A request picks one with `rule_set`."""
+
+    @field_validator("rules")
+    @classmethod
+    def _refuse_nesting(cls, sets: dict[str, Rules]) -> dict[str, Rules]:
+        if nested := [name for name, rules in sets.items() if rules.rule_set is not None]:
+            raise ValueError(f"the set {nested[0]} names another with rule_set. Write its rules out")
+        return sets

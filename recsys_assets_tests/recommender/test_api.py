@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +6,8 @@ import pyarrow as pa
 import pytest
 
 from recsys_assets import Recommender, RecsysError
-from recsys_assets.recommender.profiles import item_profile
+from recsys_assets.recommender.profiles import find_items, item_profile
+from recsys_assets.recommender.request import Request, on_rows
 from recsys_assets.reports.text import list_lines
 from recsys_assets.settings.text import TextSettings
 from recsys_assets_tests.recommender.variants import (
@@ -101,6 +103,58 @@ def test_search_goes_by_meaning_and_obeys_rules(store):
     found = store.search("what can I make for dinner", 3).item_ids
     assert all("Cooking" in categories(store, name) for name in found)
     assert store.search("what can I make for dinner", 2, deny=found[:1]).item_ids == found[1:]
+
+
+def test_a_list_for_an_earlier_time_reads_no_later_event_and_still_leaves_their_items_out(store):
+    user = store.log.histories.lengths.argmax()
+    [user_id], times = store.log.users.names([user]), store.log.events.take(np.array([user])).times
+    then = int(np.median(times))
+    requests = on_rows(store.log, [Request(user_id, time=then)], store.log.end)
+    assert list(requests.events.times) == list(times[times < then])
+    assert not {*store.recommend(user_id, 1000, timestamp=then).item_ids} & {*history_of(store.log, user_id)}
+
+
+@pytest.mark.parametrize(("hours", "days_ago"), [(6, 0), (48, 5)])
+def test_trending_counts_its_window_within_a_category(store, hours, days_ago):
+    log, end = store.log, store.log.end - days_ago * 86_400
+    engagements = log.histories
+    recent = engagements.values[(end - hours * 3600 <= engagements.times) & (engagements.times < end)]
+    counts = Counter(name for name in log.items.names(recent) if store.eligible[store.row_of(name)])
+    [(category, _)] = Counter(tag for name in counts for tag in categories(store, name)).most_common(1)
+    listed = store.recommend(k=1000, list="trending", window=hours, timestamp=end, categories=[category]).item_ids
+    assert set(listed) == {name for name in counts if category in categories(store, name)}
+    assert [counts[name] for name in listed] == sorted((counts[name] for name in listed), reverse=True)
+
+
+def test_together_leaves_out_the_basket_and_what_the_user_has_met(store):
+    [user_id] = active_users(store.log, 1)
+    basket = history_of(store.log, user_id)[:2]
+    anyones = store.together([*basket, "gone"], k=1000, repeats=True)
+    assert anyones.unknown_items == ["gone"] and not {*basket} & {*anyones.item_ids}
+    met = store.log.items.names(store.log.events.take(store.log.users.rows([user_id])).values)
+    assert store.together(basket, user_id, 1000).item_ids == [name for name in anyones.item_ids if name not in met]
+    assert store.together(basket[0]).items[0].because == basket[0]
+    assert store.together(["gone"]).items == []
+
+
+def test_an_audience_is_of_users_who_chose_the_items_category_but_not_the_item(store):
+    def affinity(user_ids, item_id):
+        own = categories(store, item_id)
+        return np.mean(
+            [bool(own & categories(store, name)) for user in user_ids for name in history_of(store.log, user)]
+        )
+
+    items, everyone = store.log.items.names(np.argsort(-store.log.popularity)[20:30]), active_users(store.log, 100)
+    audiences = {item_id: store.audience(item_id).user_ids for item_id in items}
+    assert not any(item_id in history_of(store.log, user) for item_id in items for user in audiences[item_id])
+    assert sum(affinity(audiences[name], name) for name in items) > 2 * sum(affinity(everyone, name) for name in items)
+
+
+def test_titles_are_found_by_their_words(store):
+    titles = ["Half-Life 2", "Life, half over", "A half life", *["Other"] * (len(store.log.items) - 3)]
+    renamed = Recommender(store.bundle, with_catalogue(store.snapshot, titles=pa.array(titles)))
+    found = [item.title for item in find_items(renamed, "half life")]
+    assert found[0] == "A half life" and set(found) == set(titles[:3])
 
 
 def test_search_refuses_to_compare_two_text_models(store):

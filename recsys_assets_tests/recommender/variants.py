@@ -24,6 +24,18 @@ def with_catalogue(snapshot, **columns):
     return replace(snapshot, log=replace(snapshot.log, catalogue=replace(snapshot.log.catalogue, **columns)))
 
 
+def with_attributes(snapshot):
+    """Made-up values, of every kind that rules read. Each column is missing for some items."""
+
+    def values(row):
+        brand, regions = "ABCDE"[row % 5], ["uk", "uk|de", "de, fr"][row % 3]
+        own = {"brand": brand, "price": f"{row % 40}.0", "regions": regions, "sale": str(row % 4 == 0)}
+        return [pair for place, pair in enumerate(own.items()) if row % 11 != place]
+
+    rows = range(len(snapshot.log.items))
+    return with_catalogue(snapshot, attributes=pa.array(map(values, rows), pa.map_(pa.string(), pa.string())))
+
+
 def delisting(snapshot, item_ids):
     available = snapshot.log.catalogue.available.copy()
     available[snapshot.log.items.rows(item_ids)] = False

@@ -13,9 +13,9 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from recsys_assets import Recommender
-from recsys_assets.recommender.rules import Rules
 from recsys_assets.registry.location import tracking_uri
 from recsys_assets.registry.packaging import FOLDERS, UNSET
+from recsys_assets.settings.rules import Rules
 from recsys_assets_tests.recommender.variants import active_users
 from recsys_assets_tests.serving.servers import client_of, eventually
 from recsys_assets_tests.support import free_port, recsys

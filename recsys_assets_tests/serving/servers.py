@@ -12,14 +12,14 @@ from recsys_assets import storage
 from recsys_assets.registry.models import RECOMMENDER, Registry
 from recsys_assets.registry.packaging import BUNDLE
 from recsys_assets.serving.app import create_app
-from recsys_assets.serving.following import Following
 from recsys_assets.serving.guard import Access
+from recsys_assets.serving.reloader import ModelReloader
 from recsys_assets.settings.file import read_settings
 
 
 def following(home, **serving):
     changes = {f"serving.{name}": value for name, value in serving.items()}
-    return Following(home, read_settings(home.settings_file, changes)[0])
+    return ModelReloader(home, read_settings(home.settings_file, changes)[0])
 
 
 @contextmanager

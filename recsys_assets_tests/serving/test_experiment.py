@@ -40,6 +40,18 @@ def test_a_challenger_gets_no_traffic_and_nothing_is_logged_unless_asked(home):
     assert not (home.root / "served").exists()
 
 
+def test_an_explored_item_is_logged_with_its_position_and_propensity(home):
+    with served(following(home, log_lists=True)) as client:
+        body = {"user_id": "user-101", "k": 5, "offset": 5, "rules": {"explore": 0.5}}
+        items = client.post("/recommend", json=body).json()["items"]
+    [file] = (home.root / "served").iterdir()
+    logged = [
+        (row["position"], row["item_id"], row["propensity"]) for row in map(json.loads, file.read_text().splitlines())
+    ]
+    assert logged == [(position, item["item_id"], item["propensity"]) for position, item in enumerate(items, 6)]
+    assert min(item["propensity"] for item in items) < 0.5
+
+
 def test_served_lists_are_read_as_events_and_the_arms_compared(home, tmp_path):
     built = Recommender.load(home.root)
     set_alias(home, "challenger", register(home, built.bundle))
@@ -54,7 +66,7 @@ def test_served_lists_are_read_as_events_and_the_arms_compared(home, tmp_path):
             now = pd.Timestamp.now("UTC").isoformat()
             clicks += [{"user_id": user, "item_id": item, "timestamp": now} for item in ids_in(reply)[:version]]
         assert client.post("/recommend", json={"history": []}).headers["X-Arm"] == "champion"
-        client.post("/explore/visit", json={"user_id": "only looked at"})
+        client.post("/explore/recommend", json={"user_id": "only looked at"})
         client.post("/rerank", json={"user_id": "forgotten", "candidates": ["app-1"]})
     assert scrub_exports(home, "forgotten") == 1
     folder = (home.root / "served").rename(tmp_path / "events")

@@ -32,18 +32,22 @@ def client(models):
     ("path", "body", "status", "message"),
     [
         ("/recommend", "{}", 422, "Give a user id"),
-        ("/recommend", '{"user_id": "u", "k": 0}', 422, "body.k"),
+        ("/recommend", '{"user_id": "u", "k": 0}', 422, "k: Input should"),
         ("/recommend", '{"user_id": "u", "k": 10001}', 422, "10000"),
-        ("/recommend", '{"user_id": "u", "k": NaN}', 422, "body.k"),
-        ("/recommend", '{"user": "u"}', 422, "body.user: Extra"),
-        ("/recommend", '{"user_id": "\\ud800"}', 422, "body.user_id"),
+        ("/recommend", '{"user_id": "u", "k": NaN}', 422, "k: Input should"),
+        ("/recommend", '{"user": "u"}', 422, "user: Extra"),
+        ("/recommend", '{"user_id": "\\ud800"}', 422, "user_id: "),
         ("/recommend", '{"history": "app-1"}', 422, "valid list"),
         ("/recommend", '{"user_id": "u", "rules": {"categories": ["Puzle"]}}', 422, "Did you mean 'Puzzle'"),
-        ("/recommend", '{"user_id": "u", "rules": {"allow": ["\\ud800"]}}', 422, "body.rules.allow"),
+        ("/recommend", '{"user_id": "u", "rules": {"allow": ["\\ud800"]}}', 422, "rules.allow"),
         ("/recommend", '{"user_id"', 422, "JSON"),
         pytest.param("/recommend", '{"history": [' + "1," * 10_000 + "1]}", 422, "10000", id="long history"),
         pytest.param("/recommend", " " * (MOST_BYTES + 1), 413, "Too Large", id="large body"),
         ("/recommend", iter([b" " * MOST_BYTES, b"{}"]), 413, "Too Large"),
+        ("/recommend", '{"user_id": "u", "rules": {"where": {"x": {"below": 1}}}}', 422, "rules.where.x.below: Extra"),
+        ("/recommend", '{"user_id": "u", "rules": {"rule_set": "x"}}', 422, "no rule set 'x'"),
+        ("/recommend", '{"user_id": "u", "window": 2}', 422, "trending"),
+        ("/page", '{"user_id": "u", "rows": [{"k": 6000}, {"offset": 6000}]}', 422, "10000 items in all"),
         ("/similar", '{"item_id": "gone"}', 422, "has no item 'gone'"),
         ("/search", '{"query": " "}', 422, "query is empty"),
     ],
@@ -64,6 +68,31 @@ def test_ids_may_be_numbers_and_k_may_exceed_the_catalogue(client, models):
     reply = client.post("/recommend", json={"user_id": 7, "history": [8], "k": 10_000})
     assert len(ids_in(reply)) == models.arms["champion"].eligible.sum()
     assert reply.json()["unknown_items"] == ["8"]
+
+
+def test_no_route_shows_a_user_whose_forgetting_is_pending(home):
+    models = following(home)
+    model = models.arms["champion"]
+    [user] = model.audience("app-3", 1).user_ids
+    stranger = [item.item_id for item in model.recommend("stranger").items]
+    with served(models) as client:
+
+        def post(path, **body):
+            return client.post(path, json=body).json()
+
+        assert post("/explore/visitor", user_id=user)["history"]
+        assert user in post("/explore/find", text=user)["users"]
+        home.request_forgetting(user)
+        assert post("/explore/visitor", user_id=user) == post("/explore/visitor", user_id="stranger")
+        assert user not in post("/explore/find", text=user)["users"]
+        assert user not in [found["user_id"] for found in post("/audience", item_id="app-3")["users"]]
+        for answer in (
+            post("/explore/recommend", user_id=user)[0]["answer"],
+            post("/page", user_id=user, rows=[{}])["rows"][0],
+        ):
+            assert [item["item_id"] for item in answer["items"]] == stranger
+        for path in ("/together", "/explore/together"):
+            assert post(path, user_id=user, item_ids=["app-3"], k=999) == post(path, item_ids=["app-3"], k=999)
 
 
 def test_metrics_count_requests_by_route(models):
@@ -113,6 +142,8 @@ def test_with_a_token_every_route_that_has_data_needs_it(models):
                 path: client.request(*methods, path, headers=wrong).status_code for path, methods in paths.items()
             }
             assert {path for path in paths if status[path] != 401} == {"/health", "/ready"}
+        declared = {path for path, methods in paths.items() for route in methods.values() if "security" in route}
+        assert set(paths) - declared == {"/health", "/ready"}
         right = {"Authorization": f"Bearer {TOKEN}", "Host": "lists.example"}
         assert ids_in(client.post("/recommend", json={"user_id": "u"}, headers=right))
 

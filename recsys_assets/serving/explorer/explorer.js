@@ -1,113 +1,249 @@
-// Titles and ids are users' text: they reach the page only as text nodes, never as markup.
-const $ = (id) => document.getElementById(id);
-const nameOf = (item) => item.title || item.item_id;
-const added = new Map();
-const latest = {};
+// Shows the state that the address holds. Every control only changes the address.
+import { addressOf, change, readState, showState } from "./address.js";
+import { $, node, onSignIn, send } from "./page.js";
+import { asCurl, requestOf } from "./request.js";
+import { offerAttributes, pinItem, showRules } from "./rules.js";
 
-function node(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
+const POLL_MILLISECONDS = 3000;
+const titles = new Map();
+const latest = {};
+let serving, listed;
+
+// The server names a field by its path in the body. Name it as the form does.
+function worded(detail) {
+  return detail.replace(" The fields are at /docs.", "").replace(/^(?:rules\.)?(\w+)[^ ]*: (Input)?/, (whole, id, subject) => {
+    const label = $(id)?.labels?.[0].firstChild.textContent.trim() ?? `The rule "${id}"`;
+    return subject ? label : `${label}: `;
+  });
 }
 
-// Shows the reply, unless a later request for the same panel has been made.
-async function ask(panel, path, body, show) {
+// Calls `show` or `fail`, unless a later request for the same panel has been made.
+async function ask(panel, path, body, show, fail = () => {}) {
   const turn = (latest[panel] = {});
   try {
-    const headers = { "Content-Type": "application/json" };
-    if ($("token").value) headers.Authorization = `Bearer ${$("token").value}`;
-    const response = await fetch(`explore/${path}`, { method: "POST", headers, body: JSON.stringify(body) });
-    const reply = await response.json();
-    if (turn !== latest[panel]) return;
-    $("sign-in").hidden = response.status !== 401;
-    if (!response.ok) throw new Error(response.status === 401 ? "This server needs its token." : reply.detail);
-    $("error").hidden = true;
-    show(reply);
+    const response = await send("POST", path, JSON.stringify(body));
+    const reply = await response.json().catch(() => ({ detail: `The server failed with status ${response.status}.` }));
+    if (!response.ok) throw new Error(response.status === 401 ? "Give the token above." : worded(reply.detail));
+    if (turn === latest[panel]) show(reply);
   } catch (error) {
-    Object.assign($("error"), { textContent: error.message, hidden: false });
+    if (turn === latest[panel]) fail(error.message);
   }
 }
 
-const title = (item) => node("button", { className: "title", onclick: () => showItem(item.item_id) }, nameOf(item));
-const figure = (text) => node("span", { className: "figure" }, text);
-const quiet = (text) => node("div", { className: "quiet" }, text);
-const chip = (text, onclick) => node("button", { className: "chip", onclick }, text);
-const fill = (id, entries, parts) => $(id).replaceChildren(...entries.map((entry) => node("li", {}, ...parts(entry))));
-
-function changeHistory(change) {
-  change();
-  const remove = (id) => () => changeHistory(() => added.delete(id));
-  $("added").replaceChildren(...[...added].map(([id, name]) => chip(`${name} ×`, remove(id))));
-  $("find").value = "";
-  $("found").replaceChildren();
-  showVisit();
+function nameOf(item) {
+  titles.set(item.item_id, item.title || item.item_id);
+  return titles.get(item.item_id);
 }
 
-const add = (item) => changeHistory(() => added.set(item.item_id, nameOf(item)));
+const titleOf = (id) => titles.get(id) ?? id;
+const button = (className, text, edit, options) => node("button", { className, onclick: () => change(edit, options) }, text);
+const title = (item) => button("title", nameOf(item), (state) => (state.item = item.item_id), { keepPage: true });
+const figure = (text) => node("span", { className: "figure" }, text);
+const quiet = (text) => node("div", { className: "quiet" }, text);
+const tag = (text, className = "tag") => node("span", { className }, text);
+const fill = (id, entries, parts) => $(id).replaceChildren(...entries.map((entry) => node("li", {}, ...parts(entry))));
+const warn = (id, message) => Object.assign($(id), { textContent: message, hidden: !message });
+const add = (state, id) => (state.added = [...state.added.filter((other) => other !== id), id]);
 
-function showVisit() {
-  const rules = {
-    repeats: $("repeats").checked,
-    per_interest: $("per-interest").valueAsNumber || null,
-    long_tail: $("long-tail").valueAsNumber,
-    categories: $("category").value ? [$("category").value] : null,
-  };
-  const body = { user_id: $("user").value || null, history: [...added.keys()], k: $("k").valueAsNumber || 10, rules };
-  ask("visit", "visit", body, ({ profile, answer }) => {
-    $("version").textContent = `model version ${answer.model_version}`;
-    $("simulated").hidden = !answer.simulated;
-    $("note").textContent = !answer.items.length ? "No item meets these rules."
-      : answer.fallback ? "There is no history to go by, so these are recent popular items, spread over interests." : "";
-    $("history-length").textContent = `${profile.history_length} items, newest first`;
-    fill("history", profile.history, (item) => [title(item)]);
-    fill("interests", profile.interests, ({ name, weight }) => [
+function showChips(state) {
+  const remove = (id) => (changed) => (changed.added = changed.added.filter((other) => other !== id));
+  $("added").replaceChildren(...state.added.map((id) => button("chip", `${titleOf(id)} ×`, remove(id))));
+  showRules(state, titleOf);
+}
+
+function showVisitor(state) {
+  function show({ history, history_length, interests }, note) {
+    $("visitor-note").textContent = note;
+    $("history-length").textContent = history_length ? `${history_length} items, newest first` : "";
+    fill("history", history, (item) => [title(item)]);
+    fill("interests", interests, ({ name, weight }) => [
       figure(`${Math.round(100 * weight)}%`), name, node("progress", { value: weight }),
     ]);
-    fill("list", answer.items, (item) => [
-      figure(item.score.toFixed(2)), title(item), node("div", { className: "reason" }, item.reason), quiet(item.interest),
-    ]);
-  });
+  }
+  ask("visitor", "explore/visitor", { user_id: state.user_id || null, history: state.added }, (profile) => {
+    const note = !profile.known ? `There is no user "${state.user_id}", so this is an anonymous visitor.`
+      : !profile.history_length ? "This user is known, and has chosen nothing yet." : "";
+    show(profile, state.user_id && note);
+    profile.added.forEach(nameOf);
+    showChips(readState());
+  }, (message) => show({ history: [], interests: [] }, message));
+}
+
+function result(item, details, elsewhere) {
+  const signed = ({ name, score }) => `${name} ${score < 0 ? "−" : "+"}${Math.abs(score).toFixed(2)}`;
+  const tags = [
+    ...details.categories.map((name) => tag(name)),
+    ...Object.entries(details.attributes).map(([name, value]) => tag(`${name}: ${value}`)),
+    details.tail ? tag("tail", "tag tail") : tag("head"),
+    item.propensity < 1 ? tag(`propensity ${item.propensity.toPrecision(2)}`) : "",
+    elsewhere && !elsewhere.includes(item.item_id) ? tag("only here", "tag only") : "",
+  ];
+  return node("li", {},
+    figure(item.score.toFixed(2)), title(item), node("div", { className: "reason" }, item.reason),
+    node("div", { className: "tags" }, ...tags, node("span", { className: "actions" },
+      button("action", "Pin", (state) => pinItem(state, item.item_id)),
+      button("action", "Hide", (state) => state.deny.push(item.item_id), { keepPage: true }))),
+    quiet(`Interest: ${item.interest}`),
+    details.sources.length ? node("div", { className: "quiet sources" }, `Sources: ${details.sources.join(", ")}`) : "",
+    details.features.length ? node("div", { className: "quiet features" }, `Features: ${details.features.map(signed).join(", ")}`) : "");
+}
+
+function column({ arm, answer, details }, other, offset) {
+  const elsewhere = other?.answer.items.map((item) => item.item_id);
+  const summary = `version ${answer.model_version} · ${details.filter((each) => each.tail).length} of ${details.length} from the tail`;
+  return node("div", { id: arm },
+    node("h3", {}, `${arm[0].toUpperCase()}${arm.slice(1)} `, tag(summary, "quiet")),
+    node("ol", { start: offset + 1 }, ...answer.items.map((item, place) => result(item, details[place], elsewhere))));
+}
+
+function notes(state, arms) {
+  const { items, fallback, unknown_items } = arms[0].answer;
+  return [
+    !items.length && (state.offset ? "The list has ended." : "No item of this list meets the rules."),
+    items.length && fallback && "There is no history to go by, so these are recent popular items.",
+    unknown_items.length && `The catalogue lacks ${unknown_items.join(", ")}.`,
+    state.compare === "true" && arms.length === 1 && "No version has the alias challenger.",
+  ].filter(Boolean).join(" ");
+}
+
+function showResults(state) {
+  function show(arms, note, error = "") {
+    $("results").ariaBusy = false;
+    $("arms").replaceChildren(...arms.map((arm, place) => column(arm, arms[1 - place], state.offset)));
+    $("note").textContent = note;
+    warn("error", error);
+    $("previous").disabled = !state.offset;
+    $("next").disabled = !arms.length || arms[0].details.length < pageSize(state);
+    showChips(readState());
+  }
+  const fail = (message) => {
+    listed = undefined;
+    show([], "", message);
+  };
+  latest.results = $("request").textContent = null;
+  try {
+    const request = requestOf(state);
+    if (request.missing) return show([], request.missing);
+    $("request").textContent = asCurl(request);
+    $("results").ariaBusy = true;
+    const path = `explore/${request.path}?compare=${state.compare === "true"}`;
+    ask("results", path, request.body, (arms) => show(arms, notes(state, arms)), fail);
+  } catch (error) {
+    fail(error.message);
+  }
 }
 
 function showItem(id) {
-  ask("item", "item", { item_id: id }, ({ profile, similar }) => {
-    const facts = [id, profile.categories.join(", "), `interest: ${profile.interest}`, `${profile.engagements} users`];
+  latest.item = latest.audience = null;
+  if (!id) return $("item").close();
+  $("item-title").textContent = titleOf(id);
+  $("item-body").hidden = true;
+  $("audience").replaceChildren();
+  warn("item-error", "");
+  if (!$("item").open) $("item").showModal();
+  ask("item", "explore/item", { item_id: id }, ({ profile, similar }) => {
+    const facts = [id, profile.categories.join(", "), `interest: ${profile.interest}`, `${profile.engagements} engagements`];
     if (!profile.eligible) facts.push("delisted or not yet published");
     $("item-title").textContent = nameOf(profile);
     $("item-facts").textContent = facts.filter(Boolean).join(" · ");
-    $("item").hidden = false;
-    $("add").onclick = () => add(profile);
+    $("item-attributes").replaceChildren(...Object.entries(profile.attributes).map(([name, value]) => tag(`${name}: ${value}`)));
+    $("item-body").hidden = false;
     fill("codes", [...Map.groupBy(profile.codes, (code) => code.book)], ([book, codes]) => [
-      `Book ${book + 1} `,
-      ...codes.flatMap(({ code, closeness }) => [" ", node("span", { className: "chip" }, `#${code} · ${closeness.toFixed(2)}`)]),
+      `Book ${book + 1} `, ...codes.flatMap(({ code, closeness }) => [" ", tag(`#${code} · ${closeness.toFixed(2)}`)]),
     ]);
     fill("similar", similar.items, (item) => [figure(item.score.toFixed(2)), title(item), quiet(item.interest)]);
-  });
+  }, (message) => warn("item-error", message));
 }
 
+function render() {
+  const state = readState();
+  showState(state);
+  for (const label of document.querySelectorAll("[data-for]")) label.hidden = label.dataset.for !== state.list;
+  showItem(state.item);
+  const address = addressOf({ ...state, item: "" });
+  if (address === listed) return; // only the item's panel has changed
+  listed = address;
+  showVisitor(state);
+  showResults(state);
+}
+
+const offer = (id, names) => $(id).replaceChildren($(id).options[0], ...names.map((name) => new Option(name, name)));
 const offerUsers = ({ users }) => $("users").replaceChildren(...users.map((value) => node("option", { value })));
+const pageSize = (state) => Number(state.k) || 10;
 
-function start() {
-  ask("users", "find", {}, (found) => {
-    offerUsers(found);
-    $("category").replaceChildren(new Option("any", ""), ...found.categories.map((name) => new Option(name, name)));
-    $("user").value = found.users[0] ?? "";
-    showVisit();
+function reload() {
+  listed = undefined;
+  ask("choices", "explore/choices", {}, ({ categories, attributes, rule_sets }) => {
+    offer("categories", categories);
+    offer("rule_set", rule_sets);
+    offerAttributes(attributes);
+    showState(readState());
   });
+  ask("first", "explore/find", {}, (found) => {
+    offerUsers(found);
+    if (!location.hash) history.replaceState(null, "", addressOf({ ...readState(), user_id: found.users[0] ?? "" }));
+    render();
+  }, render);
 }
 
-$("user").oninput = () => {
-  ask("users", "find", { text: $("user").value }, offerUsers);
-  showVisit();
+// A new model or snapshot changes every list, so the page follows it.
+async function watch() {
+  const health = await fetch("health").then((response) => response.json()).catch(() => null);
+  if (health?.snapshot) {
+    const now = JSON.stringify([health.model_version, health.challenger_version, health.snapshot]);
+    $("version").textContent = `model version ${health.model_version}`;
+    $("simulated").hidden = !health.simulated;
+    if (serving && serving !== now) reload();
+    serving = now;
+  }
+  setTimeout(watch, POLL_MILLISECONDS);
+}
+
+// The first click of a double click may put another button under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button:not([data-repeatable])")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, true);
+
+const closing = (edit, options) => () => change((state) => {
+  edit(state, state.item);
+  state.item = "";
+}, options);
+$("add").onclick = closing(add);
+$("pin").onclick = closing(pinItem);
+$("close").onclick = $("item").oncancel = closing(() => {}, { keepPage: true });
+$("find-audience").onclick = () => ask("audience", "audience", { item_id: readState().item }, ({ users }) => {
+  const visit = (user_id) => (state) => Object.assign(state, { user_id, item: "" });
+  fill("audience", users, ({ user_id, score }) => [figure(score.toFixed(2)), button("title", user_id, visit(user_id))]);
+}, (message) => warn("item-error", message));
+
+$("user_id").oninput = () => ask("users", "explore/find", { text: $("user_id").value }, offerUsers);
+$("find").oninput = () => {
+  const text = $("find").value.trim();
+  const suggestion = (item) => button("chip", `+ ${nameOf(item)}`, (state) => {
+    add(state, item.item_id);
+    $("find").value = "";
+    $("find").oninput();
+  });
+  latest.items = null;
+  if (!text) return $("found").replaceChildren();
+  ask("items", "explore/find", { text }, ({ items }) => {
+    $("found").replaceChildren(...(items.length ? items.map(suggestion) : [quiet(`No title or id has "${text}".`)]));
+  }, (message) => $("found").replaceChildren(quiet(message)));
 };
-$("find").oninput = () => ask("items", "find", { text: $("find").value }, ({ items }) => {
-  const offered = $("find").value ? items : [];
-  $("found").replaceChildren(...offered.map((item) => chip(`+ ${nameOf(item)}`, () => add(item))));
-});
-$("rules").oninput = showVisit;
-$("rules").onsubmit = (event) => event.preventDefault();
-$("sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  start();
+
+const turn = (pages) => () => change((state) => (state.offset = Math.max(state.offset + pages * pageSize(state), 0)), { keepPage: true });
+$("previous").onclick = turn(-1);
+$("next").onclick = turn(1);
+$("copy").onclick = () => {
+  getSelection().selectAllChildren($("request")); // over plain HTTP there is no clipboard, and this has to do
+  navigator.clipboard?.writeText($("request").textContent).catch(() => {});
 };
-start();
+
+$("profile").open = $("rules").open = matchMedia("(width >= 900px)").matches;
+addEventListener("hashchange", render);
+onSignIn(reload);
+reload();
+watch();

@@ -29,7 +29,7 @@ _RETRY_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
-class Following:
+class ModelReloader:
     """A new model is built and tried beside the old one, so requests never wait for it, and a broken one gets none."""
 
     def __init__(self, home: Home, settings: Settings) -> None:
@@ -41,6 +41,8 @@ class Following:
         """Replaced whole and never changed, so that a request sees one consistent state."""
         self.failing = dict.fromkeys(("home", "mlflow", "snapshot", CHAMPION, CHALLENGER), False)
         self.test: AbTest | None = None
+        self._challenger_alias: str | None = None
+        self._preview: Recommender | None = None
         self._failures: dict[str, tuple[str, float]] = {}
         self._swapping = threading.Lock()
 
@@ -51,6 +53,25 @@ class Following:
         if test and versions == {CHAMPION: test.champion, CHALLENGER: test.challenger}:
             return assign(arms, user_id, test.fraction, test.started)
         return assign(arms, user_id, 0.0)
+
+    def visible(self, user_id: str | None) -> str | None:
+        """None for a forgotten user, whom the snapshot at hand may still know."""
+        return None if user_id is None or user_id in self.home.tombstones else user_id
+
+    def preview(self) -> Recommender | None:
+        """The challenger, to look at. Outside an A/B test it is loaded only now, and gets no traffic."""
+        if tested := self.arms.get(CHALLENGER):
+            return tested
+        wanted, loaded = self._challenger_alias, self._preview
+        if wanted is None or (loaded and str(loaded.version) == wanted):
+            return loaded if wanted else None
+        try:
+            bundle = self._registry.bundle(wanted)
+        except Exception as error:  # MLflow has many kinds
+            raise RecsysError(f"Can't load the challenger, version {wanted}: {error}") from error
+        with self._swapping:
+            self._preview = loaded = self._warmed(bundle, self._snapshot, int(wanted))
+        return loaded
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -87,6 +108,9 @@ class Following:
             registry = self._registry
             aliases = registry.aliases()
             champion, challenger = aliases.get(CHAMPION), aliases.get(CHALLENGER)
+            self._challenger_alias = None if challenger == champion else challenger
+            if self._preview and str(self._preview.version) != self._challenger_alias:
+                self._preview = None
             if champion:
                 self._follow(CHAMPION, champion, registry.bundle)
             is_test = self.settings.serving.challenger_share and challenger != champion
@@ -141,7 +165,7 @@ class Following:
         snapshot = storage.load(Snapshot, self.home.folder("snapshot", version))
         with self._swapping:
             self.arms = {arm: self._warmed(old.bundle, snapshot, old.version) for arm, old in self.arms.items()}
-            self._snapshot, self.snapshot_version = snapshot, version
+            self._snapshot, self.snapshot_version, self._preview = snapshot, version, None
         progress.say(f"Serving snapshot {version}")
 
     def _change(self, part: str, current: str | None, wanted: str | None, swap: Callable[[], None]) -> None:
@@ -166,7 +190,8 @@ class Following:
 
     def _warmed(self, bundle: Bundle, snapshot: Snapshot, version: int | None) -> Recommender:
         """Build the indexes and compile the kernels now, and not under the first request."""
-        recommender = Recommender(bundle, snapshot, version, self.settings.text)
+        recommender = Recommender(bundle, snapshot, version, self.settings.text, settings=self.settings)
+        recommender.forgotten = self.home.tombstones
         log = recommender.log
         user_id, item_id = log.users.ids[log.histories.lengths.argmax()].as_py(), log.items.ids[0].as_py()
         recommender.recommend(history=[])
