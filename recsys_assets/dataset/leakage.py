@@ -37,11 +37,17 @@ _EXACT = 0.98
 _SUSPECT = re.compile(
     r"\b(sales?|sold|best ?sell\w*|popular\w*|trend\w*|hot|top|rank\w*|ratings?|stars|reviews?|votes?|scores?|likes|"
     r"views|clicks|ctr|downloads|installs|plays|orders|purchases|visits|sessions|revenue|spen[dt]|[cl]ltv|ltv|clv|"
+    r"bought|purchased|qty|gmv|turnover|ytd|impressions|wishlist\w*|listeners|followers|subscribers|owners|"
     r"lifetime|churn\w*|total|count|num|avg|average|mean|last|latest|recen\w+|frequency|favou?rite|most)\b"
 )
 _STATIC = re.compile(
     r"\b(brand|price|colou?r|size|material|author|artist|publisher|developer|manufacturer|year|language|genre|"
     r"category|age|birth\w*|gender|sex|country|region|city|zip|occupation|device|platform)\b"
+)
+# Static, although one of their words is suspect.
+_STATIC_PHRASE = re.compile(
+    r"\b(sales? price|(age|content|maturity|mpaa|esrb|energy) rating|(page|word|thread|track|episode|piece) count|"
+    r"(num|total) (pages|episodes|tracks|seasons|rooms))\b"
 )
 # A date, a number, or the one number in a text such as "1,234 sold".
 _NUMBER = r"""coalesce(try_cast(value as double), epoch(try_cast(value as timestamp)),
@@ -75,7 +81,10 @@ def leaking_columns(db: DuckDBPyConnection, kind: Entity) -> dict[str, str]:
         select {kind}_id as id, features from {kind}s
         order by id in (select {kind}_id from events where {kind}_id is not null) desc, hash(id) limit {_MOST_IDS}""")
     activity = _activity(db, kind)
-    reasons = {name: _reason(db, kind, name, activity) for (name,) in names}
+    priced = [name for (name,) in names if kind == "item" and "price" in _words(name).split()]
+    prices = [one.values for name in priced for one in _readings(db, name, with_presence=False) if not one.is_levels]
+    price = max(prices, key=lambda values: np.isfinite(values).sum(), default=None)
+    reasons = {name: _reason(db, kind, name, activity, price) for (name,) in names}
     db.execute("drop table leakage_sample")
     return {name: reason for name, reason in reasons.items() if reason}
 
@@ -85,10 +94,16 @@ def has_changes(db: DuckDBPyConnection, kind: Entity) -> bool:
     return (f"{kind}_changes",) in db.sql("show tables").fetchall()
 
 
-def _reason(db: DuckDBPyConnection, kind: Entity, name: str, activity: dict[str, np.ndarray]) -> str | None:
-    words = re.sub(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    is_suspect = bool(_SUSPECT.search(words))
-    is_static = not is_suspect and bool(_STATIC.search(words))
+def _words(name: str) -> str:
+    return re.sub(r"[\W_\d]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
+def _reason(
+    db: DuckDBPyConnection, kind: Entity, name: str, activity: dict[str, np.ndarray], price: np.ndarray | None
+) -> str | None:
+    words = _words(name)
+    is_suspect = bool(_SUSPECT.search(_STATIC_PHRASE.sub("", words)))
+    is_static = not is_suspect and bool(_STATIC.search(words) or _STATIC_PHRASE.search(words))
     if is_suspect and np.count_nonzero(activity["events"]) < _FEWEST_IDS:
         return "its name suggests that it comes from the log"
     figures = {figure: values for figure, values in activity.items() if not figure.startswith(("first", "earlier"))}
@@ -109,6 +124,9 @@ def _reason(db: DuckDBPyConnection, kind: Entity, name: str, activity: dict[str,
         elif _link(column, activity["first event"]).correlation < max(link.correlation for link in links.values()):
             if agreement >= _AGREEMENT:
                 return follows
+            # Where prices differ more than sales do, revenue hardly goes with the sales until the price is held fixed.
+            if price is not None and _link(column, activity["engagements"], given=price).correlation >= _AGREEMENT:
+                return "it follows the item's engagements at a given price"
             if _foresight(column, activity) >= _FORESIGHT:
                 return f"it foretells the {kind}'s later events"
     if is_static:
@@ -180,7 +198,7 @@ def _readings(db: DuckDBPyConnection, name: str, with_presence: bool) -> list[_C
 
 def _link(column: _Column, figure: np.ndarray, given: np.ndarray | None = None) -> _Link:
     """Spearman's correlation, or the partial one with `given` held fixed. Levels go in the order that fits best."""
-    rows = np.isfinite(column.values) & np.isfinite(figure)
+    rows = np.isfinite(column.values) & np.isfinite(figure) & (given is None or np.isfinite(given))
     if rows.sum() < _FEWEST_IDS:
         return _Link()
 

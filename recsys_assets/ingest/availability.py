@@ -4,26 +4,32 @@ import re
 
 from recsys_assets.ingest.formats.sheet import Field
 from recsys_assets.ingest.matched import Columns, listed, names_of
-from recsys_assets.ingest.names import ROLES, each, flags
+from recsys_assets.ingest.names import ROLES, each, plain
 from recsys_assets.ingest.sql import literal, literals
 from recsys_assets.ingest.values import FLAG, flag_of, is_empty
 
 _STRICT = " ".join(ROLES["items"]["available"])  # a value of these that isn't understood makes a bad row
-_IN_STOCK = (
-    flags("available instock") + " availability availableforsale " + each("stock inventory availability", "status")
+_IN_STOCK = "available instock availability availableforsale onstock hasstock " + each(
+    "stock inventory availability", "status"
 )
-_ON = flags("active published enabled visible listed") + " publishedononlinestore"
-_STATUS = "status state visibility visibilityincatalog catalogvisibility " + each("product item post listing", "status")
-_OFF = flags(
-    "hidden deleted archived discontinued disabled draft soldout outofstock removed delisted inactive unavailable"
-)
+_ON = """active published enabled visible listed buyable purchasable orderable sellable saleable salable
+    allowpurchases availablefororder publishedononlinestore"""
+_ON_IF_1 = "productonline"  # Magento's 2 is disabled
+_STATUS = "status state visibility visibilityincatalog catalogvisibility " + each("post listing publish", "status")
+_OFF = "hidden deleted archived discontinued disabled draft soldout outofstock removed delisted inactive unavailable"
 _OFF_SINCE = each("deleted archived discontinued removed delisted", "at on date")
-_STOCK = "stock inventory quantity qty onhand unitsinstock variantinventoryqty " + each(
-    "stock inventory available", "quantity qty level count"
+_STOCK = (
+    "stock inventory quantity qty onhand unitsinstock variantinventoryqty "
+    + each("stock inventory available", "quantity qty level count units stock")
+    + " "
+    + each("quantity qty units", "available instock onhand")
 )
-# Shopify sells an item with no stock if it is told to go on selling, or doesn't track the stock.
-_SELLS_ON = "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock backordersallowed"
-_TRACKER = "variantinventorytracker inventorytracker"
+# A shop sells an item with no stock if it is told to go on selling, or doesn't track the stock.
+_SELLS_ON = "variantinventorypolicy inventorypolicy continuesellingwhenoutofstock backordersallowed allowbackorders"
+_TRACKER = "variantinventorytracker inventorytracker inventorytracking trackinventory trackstock managestock"
+# Words that leave the meaning of a name as it is, as in `Product Visible?`, `Current Stock Level` and `active_flag`.
+_BEFORE = "is was has product item current total productis itemis iscurrently"
+_AFTER = "flag"
 
 _YES = """instock available active publish published live enabled visible listed public preorder presale backorder
     onbackorder limitedavailability limitedstock lowstock onlineonly availablefororder catalog search catalogsearch"""
@@ -38,17 +44,22 @@ def find_availability(columns: Columns, is_chosen: bool, product: Field | None) 
     if is_chosen:
         rules = {columns.roles["available"]: _is_no}
     else:
-        said = columns.named(f"{_IN_STOCK} {_ON}") + [c for c in columns.named(_STATUS) if _is_status(columns, c)]
+        said = _named(columns, f"{_IN_STOCK} {_ON}") + [c for c in _named(columns, _STATUS) if _is_status(columns, c)]
         rules = dict.fromkeys((c for c in said if names_of(c) & {*_STRICT.split()} or _is_readable(columns, c)), _is_no)
-        rules |= dict.fromkeys(columns.named(_OFF), _is_yes) | dict.fromkeys(columns.named(_OFF_SINCE), _is_set)
+        for names, rule in ((_OFF, _is_yes), (_OFF_SINCE, _is_set), (_ON_IF_1, _is_not_1)):
+            rules |= dict.fromkeys(_named(columns, names), rule)
+    stock_flags = [] if is_chosen else _named(columns, _IN_STOCK, list(rules))
     conditions = {}
     for column, rule in rules.items():
         filled = columns.filled(column, product) if product else column
         conditions[filled] = rule(filled.text)
-    if not is_chosen and not columns.named(_IN_STOCK, list(rules)):
-        for column in columns.named(_STOCK):
-            sold_out = _sold_out(columns, column)
-            conditions[column] = f"{sold_out.sql} = 'true'"
+        if column in stock_flags and "stock" in plain(column.name):
+            conditions[filled] = _in_all_rows(columns, conditions[filled], filled)
+    # An `availability` that is empty, or has only "Ships in 2 days", leaves the question to the stock.
+    if not is_chosen and not any(_is_answer(value) for flag in stock_flags for value in columns.sample(flag)):
+        for column in _named(columns, _STOCK):
+            if _is_readable(columns, column):
+                conditions[column] = _sold_out(columns, column)
     if not conditions:
         return
     strict = list(conditions) if is_chosen else columns.named(_STRICT, list(conditions))
@@ -67,6 +78,10 @@ def find_availability(columns: Columns, is_chosen: bool, product: Field | None) 
     )
 
 
+def _named(columns: Columns, names: str, among: list[Field] | None = None) -> list[Field]:
+    return columns.named(f"{names} {each(_BEFORE, names)} {each(names, _AFTER)}", among)
+
+
 def is_flag(columns: Columns, column: Field) -> bool:
     """`Published` may be a date, or say whether the item is."""
     values = columns.sample(column)
@@ -77,9 +92,13 @@ def _is_word(value: str) -> bool:
     return re.sub(_NOT_WORD, "", value.lower()) in f"{_YES} {_NO}".split()
 
 
+def _is_answer(value: str) -> bool:
+    return bool(re.fullmatch(rf"{FLAG}|-?\d+([.,]\d+)?", value)) or _is_word(value)
+
+
 def _is_readable(columns: Columns, column: Field) -> bool:
     values = columns.sample(column)
-    return not values or any(re.fullmatch(rf"{FLAG}|-?\d+", value) or _is_word(value) for value in values)
+    return not values or any(map(_is_answer, values))
 
 
 def _is_status(columns: Columns, column: Field) -> bool:
@@ -104,16 +123,20 @@ def _note_unclear(columns: Columns, column: Field) -> None:
         columns.notes.append(f"Took {listed(values)} in {columns.label(column)} to mean available.")
 
 
-def _sold_out(columns: Columns, stock: Field) -> Field:
-    """An item is sold out when all its rows are, since they may be its sizes or its warehouses."""
+def _sold_out(columns: Columns, stock: Field) -> str:
     is_out = _is_no(stock.text)
     for column in (sells_on := columns.named(_SELLS_ON)):
         is_out += f" and not coalesce(lower({column.text}) in ('continue', 'notify') or {flag_of(column.text)}, false)"
     for column in (trackers := columns.named(_TRACKER)):
-        is_out += f" and {column.text} is not null"
+        is_out += f" and not {is_empty(column.text)} and {flag_of(column.text)} is not false"
+    return _in_all_rows(columns, is_out, stock, *sells_on, *trackers)
+
+
+def _in_all_rows(columns: Columns, is_out: str, stock: Field, *sources: Field) -> str:
+    """An item is sold out when all its rows are, since they may be its sizes or its warehouses."""
     everywhere = f"bool_and({is_out}) filter ({stock.text} is not null)"
     sql = f"({everywhere} over (partition by {columns.roles['item_id'].text}))::text"
-    return columns.compute(sql, stock, *sells_on, *trackers)
+    return f"{columns.compute(sql, stock, *sources).sql} = 'true'"
 
 
 def _word(value: str) -> str:
@@ -129,6 +152,10 @@ def _says(value: str) -> str:
 
 def _is_no(value: str) -> str:
     return f"{_says(value)} is false"
+
+
+def _is_not_1(value: str) -> str:
+    return f"not {is_empty(value)} and {flag_of(value)} is not true"
 
 
 def _is_yes(value: str) -> str:

@@ -3,7 +3,7 @@
 from duckdb import DuckDBPyConnection
 
 from recsys_assets.ingest.attribute_changes import BEFORE, TABLES
-from recsys_assets.ingest.names import IDS, ITEM_TEXT
+from recsys_assets.ingest.names import IDS, ITEM_TEXT, plain
 from recsys_assets.ingest.sql import one_row, one_value
 from recsys_assets.settings.input import Kind
 
@@ -11,6 +11,7 @@ _FEWEST_ROWS = 20
 _MOST_ROWS = 50_000
 _LEAST_AVAILABLE = 0.25  # of what was available before
 _NEARLY_ALL = 0.9
+_PRICES = ("price", "regularprice", "unitprice", "variantprice")
 
 
 def fault_of(db: DuckDBPyConnection, kind: Kind) -> str | None:
@@ -22,14 +23,15 @@ def fault_of(db: DuckDBPyConnection, kind: Kind) -> str | None:
 
 def delisting(db: DuckDBPyConnection, table: str) -> str | None:
     """Clearing out old stock is ordinary, as long as what users now engage with stays."""
+    on_offer = "{0}.available and coalesce({0}.published <= timezone('UTC', now()), true)"
     before, after, demand_before, demand_after = one_row(
         db,
         f"""with logged as (
             select item_id, count(*) filter (engaged and coalesce(timestamp > last - interval 1 day, true)) as demand
             from events, (select max(timestamp) as last from events where engaged) group by item_id),
         known as (
-            select coalesce(demand, 0) as demand, coalesce(new.available, true) as now,
-                coalesce(old.available, logged.item_id is not null) as earlier
+            select coalesce(demand, 0) as demand, coalesce({on_offer.format("new")}, true) as now,
+                coalesce({on_offer.format("old")}, logged.item_id is not null) as earlier
             from {table} new full join logged using (item_id) left join {BEFORE} old using (item_id))
         select count(*) filter (earlier), count(*) filter (now),
             coalesce(sum(demand) filter (earlier), 0), coalesce(sum(demand) filter (now), 0) from known""",
@@ -67,11 +69,18 @@ def _columns(db: DuckDBPyConnection, kind: Kind) -> str | None:
             faults[name] = "empties"
         elif values == 1 and values_before > 1 and by_chance < _NEARLY_ALL and filled >= _NEARLY_ALL:
             faults[name] = "puts one value in"
+        elif name == "title" and values < (1 - _NEARLY_ALL) * values_before:
+            faults[name] = "repeats a few values in"
         elif familiar >= _NEARLY_ALL and unchanged < by_chance + (1 - by_chance) / 4 and values > 1:
             faults[name] = "shuffles"
     # One feature may rightly be reset or reordered, such as a discount or a rank. Text, or most features, may not.
+    # Prices may all change, but not vanish.
     features = [name for name, *_ in found if name not in text]
     broken = [name for name in faults if name in text]
+    if not broken and (
+        lost := [fault for name, fault in faults.items() if plain(name) in _PRICES and fault != "shuffles"]
+    ):
+        return f"Content: it {lost[0]} the price column."
     if not broken and len(faults) > len(features) / 2 and (kind == "users" or len(faults) > 1):
         broken = list(faults)
     if not broken:

@@ -6,15 +6,16 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.event_types import meaning_of
 from recsys_assets.ingest.formats.sheet import Field
 from recsys_assets.ingest.matched import Columns, known, names_of
-from recsys_assets.ingest.names import ITEM_TEXT, ORDERS, ROLES, SESSIONS, plain, words
+from recsys_assets.ingest.names import ITEM_TEXT, ORDERS, ROLES, SESSIONS, flags, plain, words
 from recsys_assets.ingest.sql import literals, one_value
-from recsys_assets.ingest.values import flag_of, is_empty
+from recsys_assets.ingest.values import FLAG, flag_of, is_empty
 from recsys_assets.settings.input import Column
 
 _REVIEW_TEXT = "text review reviewtext reviewbody comment body"
 _ACTIONS = {"event", "action", "act", "behavior", "behaviour", "interaction", "activity", "feedback"}
 _CODES = {"type", "code", "kind", "id"}
 _MAX_CODES = 20
+_THUMBS = "votedup thumbsup wouldrecommend dorecommend"
 _RATES = "rat(e|ed|ing)\\b|review"
 _UNDONE = "cancell?ed|refunded|returned|voided"
 MARKED = r".*-[01]\W*"  # an impression list that marks its clicks, as N1-0 N2-1 does
@@ -35,7 +36,7 @@ def settle_event_roles(columns: Columns, chosen: dict[str, Column]) -> None:
         _find_rating(columns, chosen)
     order = _settle_basket(columns) if chosen["basket_id"] is None else None
     if chosen["negative"] is None or "negative" in roles:
-        _settle_negative(columns, order if _has_order_lines(columns) else None)
+        _settle_negative(columns, order if columns.has_order_lines else None)
     if order and "event" not in roles:
         for role in roles.keys() & {"user_id", "timestamp"}:
             roles[role] = columns.filled(roles[role], order)
@@ -108,6 +109,11 @@ def _find_rating(columns: Columns, chosen: dict[str, Column]) -> None:
         for column in columns.named("score")[:1]:
             if columns.looks_like(column, r"(\d|10)([.,][05]0?)?"):
                 roles["rating"] = column
+        # Outside reviews, `recommended` may say that the shop recommended the item.
+        is_review = any({"review", "helpful"} & {*words(column.name)} for column in columns.fields)
+        for column in columns.named(_THUMBS + f" {flags('recommend recommended')}" * is_review)[:1]:
+            if "rating" not in roles and columns.looks_like(column, FLAG):
+                roles["rating"] = columns.compute(f"({flag_of(column.text)})::int::text", column)
         for column in columns.named("eventvalue")[:1]:
             if len(set(columns.sample(column))) > 1 and chosen["weight"] is None:
                 raise RecsysError(
@@ -116,15 +122,11 @@ def _find_rating(columns: Columns, chosen: dict[str, Column]) -> None:
                 )
 
 
-def _has_order_lines(columns: Columns) -> bool:
-    return "item_id" in columns.roles and plain(columns.roles["item_id"].name).startswith("lineitem")
-
-
 def _settle_basket(columns: Columns) -> Field | None:
     """An event's basket is its order, or else its session. Returns the column of orders."""
     item = columns.roles.get("item_id")
     fields = [column for column in columns.fields if column.shape is None and column != item]
-    orders = columns.named(f"basketid {ORDERS}" + " name id" * _has_order_lines(columns), fields)
+    orders = columns.named(f"basketid {ORDERS}" + " name id" * columns.has_order_lines, fields)
     orders = [column for column in orders if column.inner is None or not names_of(column) & {"name", "id"}]
     orders = [column for column in orders if columns.sample(column)][:1]
     if found := orders + columns.named(SESSIONS, fields)[:1]:
@@ -134,17 +136,17 @@ def _settle_basket(columns: Columns) -> Field | None:
 
 def _settle_negative(columns: Columns, order: Field | None) -> None:
     """A flag, the time of a cancellation, or an order's status. Any one of them makes a row negative."""
-    flags, times, statuses = ROLES["events"]["negative"]
+    marks, times, statuses = ROLES["events"]["negative"]
     if chosen := columns.roles.get("negative"):
         found = [chosen]
     else:
-        found = columns.named(f"{flags} {times}")
+        found = columns.named(f"{marks} {times}")
         found += [c for c in columns.named(statuses) if columns.has_row(f"regexp_matches({c.text}, '(?i){_UNDONE}')")]
     conditions = []
     for column in found:
         value = (columns.filled(column, order) if order else column).text
         conditions += [flag_of(value), f"regexp_full_match({value}, '(?i)(wc-)?({_UNDONE})')"]
-        if not names_of(column) & {*f"{flags} {statuses}".split()}:
+        if not names_of(column) & {*f"{marks} {statuses}".split()}:
             conditions.append(rf"regexp_matches({value}, '^\d*[1-9]\d*[-/.]\w+[-/.]|^\d{{9}}') and {value} >= '001'")
     if found:
         name = ", ".join(map(columns.label, found))

@@ -42,6 +42,8 @@ def meaning_of(name: str) -> Meaning | None:
     if None in meanings or not meanings:
         return _word_meaning("".join(parts))
     meaning = next(meaning for meaning in _WORDS if meaning in meanings)
+    if meaning == "negative" and any(_stems(word) & {"view", "visit", "open"} for word in parts):
+        return None  # a `return_visit` is no return
     # Viewing a list is not opening its items.
     is_of_list = {"list", "promo", "promotion", "recommendation", "recommendations"} & {*words(name)}
     return "impression" if is_of_list and all("view" in _stems(word) for word in parts) else meaning

@@ -22,6 +22,7 @@ from recsys_assets.settings.input import InputSettings
 _CLOCK_AHEAD = timedelta(days=2)  # more than any time zone explains
 # Where a device's clock starts when it has lost the time: Unix's epoch, DOS's and GPS's, and the classic Mac's.
 _CLOCK_STARTS = (("1969-12-31", "1970-03-01"), ("1979-12-31", "1980-01-08"), ("1903-12-31", "1904-01-03"))
+_UNSET_CLOCK = "time from a clock that was not set"
 
 
 def add_events(db: DuckDBPyConnection, columns: Columns, batch: str, settings: InputSettings) -> Counts:
@@ -82,11 +83,15 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
     if "timestamp" in roles and one_value(db, "select true from staged where timestamp is not null limit 1"):
         values["timestamp"] = time_sql(db, columns, "timestamp", settings)
         advice = "Set input.date_format, or input.events.timestamp to the right column."
+        is_zero = "timestamp is null and try_cast(raw_timestamp as double) < 1e7"  # an epoch of early 1970
         faults += [
+            Fault(_UNSET_CLOCK, is_zero, "timestamp", advice, is_stray=True),
             Fault("unreadable time", "timestamp is null and raw_timestamp is not null", "timestamp", advice),
             Fault("no time", "timestamp is null", "timestamp"),
             # Databases fill in a missing time as year 1, 1900 or 9999.
-            Fault("placeholder time", "timestamp not between '1901-01-01' and '2200-01-01'", "timestamp"),
+            Fault(
+                "placeholder time", "timestamp not between '1901-01-01' and '2200-01-01'", "timestamp", is_stray=True
+            ),
             *_impossible_times(db, values["timestamp"]),
         ]
     for role in ("rating", "weight"):
@@ -95,9 +100,9 @@ def _values(db: DuckDBPyConnection, columns: Columns, settings: InputSettings) -
             values[f"no_{role}"] = is_nothing(role)
             advice = f'Set input.events.{role} to the right column, or to "".'
             faults.append(Fault(f"{role} is not a number", f"{role} is null and not no_{role}", role, advice))
-    if "rating" in roles and settings.min_rating is None and _zero_is_unrated(db, columns, values["rating"]):
-        values["no_rating"] += f" or {values['rating']} = 0"
-        values["rating"] = f"nullif({values['rating']}, 0)"
+    if "rating" in roles and settings.min_rating is None and (mark := _unrated_mark(db, columns, values["rating"])):
+        values["no_rating"] += f" or {values['rating']} = {mark}"
+        values["rating"] = f"nullif({values['rating']}, {mark})"
     values["event"], positive, negative = _event_sql(db, columns, faults, settings)
     if roles.keys() >= {"impressions", "item_id"}:
         values["in_request"] = "staged.in_request"
@@ -128,23 +133,28 @@ def _impossible_times(db: DuckDBPyConnection, time: str) -> list[Fault]:
         for rows in ("events where timestamp", f"staged where {time}")
     ):
         is_reset = " or ".join(f"timestamp between '{first}' and '{last}'" for first, last in _CLOCK_STARTS)
-        faults.append(Fault("time from a clock that was not set", is_reset, "timestamp", advice, is_stray=True))
+        faults.append(Fault(_UNSET_CLOCK, is_reset, "timestamp", advice, is_stray=True))
     return faults
 
 
-def _zero_is_unrated(db: DuckDBPyConnection, columns: Columns, rating: str) -> bool:
-    """Some sites write 0 for an item that was read but not rated. Then it is far commoner than the low ratings."""
-    if not one_value(db, "select true from staged where rating in ('0', '0.0', '0,0') limit 1"):
-        return False
-    zeros, low, steps, lowest, highest = one_row(
+def _unrated_mark(db: DuckDBPyConnection, columns: Columns, rating: str) -> str | None:
+    """Some sites write 0 or -1 for an item that was read but not rated. A true 0 is as rare as other low ratings."""
+    if not one_value(db, "select true from staged where rating in ('0', '0.0', '0,0', '-1', '-1.0', '-1,0') limit 1"):
+        return None
+    lowest, marked, low, steps, highest = one_row(
         db,
-        f"""select count(*) filter (value = 0), count(*) filter (value > 0 and value <= 2), count(distinct value),
-        min(value), max(value) from (select {rating} as value from staged)""",
+        f"""select min(value), arg_min(count, value), coalesce(sum(count) filter (value > 0 and value <= 2), 0),
+        count(value), max(value) from (select {rating} as value, count(*) as count from staged group by 1)""",
     )
-    is_unrated = bool(lowest == 0 and highest >= 5 and steps >= 4 and zeros >= max(10, 3 * low))
-    if is_unrated:
-        columns.notes.append(f"Read the {zeros:,} zeros in {columns.label(columns.roles['rating'])} as no rating.")
-    return is_unrated
+    if lowest not in (0, -1):
+        return None
+    reading = f"{lowest:g} in {columns.label(columns.roles['rating'])} as no rating."
+    is_unrated = highest >= 5 and (lowest == -1 or (steps >= 4 and marked >= max(10, 3 * low)))
+    # A small file can't show it, so it is read as the files before it were.
+    if not is_unrated and not one_value(db, "select true from batches where contains(readings, ?) limit 1", reading):
+        return None
+    columns.notes.append(f"Read the {marked:,} values of {reading}")
+    return f"{lowest:g}"
 
 
 def _event_sql(

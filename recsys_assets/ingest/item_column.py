@@ -7,8 +7,8 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.nesting import element_fields, unnest_sql
 from recsys_assets.ingest.formats.sheet import Field
 from recsys_assets.ingest.matched import Columns, known, names_of
-from recsys_assets.ingest.names import ROLES, mentions_item_id, plain, singular, words
-from recsys_assets.ingest.sql import literal, one_value
+from recsys_assets.ingest.names import ORDERS, ROLES, mentions_item_id, plain, singular, words
+from recsys_assets.ingest.sql import literal, literals, one_value
 
 # Even with one value, these are the item. A constant `app_id` is the tracker's own.
 _CERTAIN = {"itemid", "item", "productid", "product", "sku", "lineitemsku", "tisku", "asin", "parentasin", "isbn"}
@@ -18,6 +18,8 @@ _NOT_ITEMS = """event message row log record line lineitem user customer session
 _SHOWN = {name for tier in ROLES["events"]["impressions"] for name in tier.split()}
 _CLICKED = -1  # the rank of `article_id_clicked`, beside which `article_id` is the page that the user was on
 _FEWEST_ROWS = 3  # to call a column constant
+_TRACKERS = "collectortstamp derivedtstamp nametracker vtracker domainuserid"  # where `app_id` is the site or the app
+_MOST_APPS, _FEWEST_APP_ROWS = 4, 100  # in other logs, so few values in so many rows are the shop's own apps
 _MAX_LISTS = 2  # a session's events, and each event's items
 
 
@@ -65,12 +67,25 @@ def find_item(columns: Columns) -> Field | None:
     found = _varied(columns, named) or [column for column in named if names_of(column) & _CERTAIN][:1]
     if not found:
         return _lone_id(columns)
+    if found[1:] and _numbers_order_lines(columns, *found[:2]):
+        found = found[1:]
     columns.other_item_ids = found[1:]
     # One event may have `product_id`, and another a list of products that each have one.
     in_list = [column for column in found if column.inner is not None][:1]
     if in_list and ranks[found[0]] != _CLICKED:
         return columns.first_of([column for column in found if column.inner is None][:1] + in_list)
     return _best_known(columns, [column for column in found if ranks[column] == ranks[found[0]]])
+
+
+def _numbers_order_lines(columns: Columns, column: Field, other: Field) -> bool:
+    """A shop's table of order lines may call each line an item. Then `item_id` never repeats, and the product does."""
+    values, others = columns.sample(column), columns.sample(other)
+    if plain(column.name) != "itemid" or not columns.named(ORDERS) or not columns.looks_like(column, r"\d+"):
+        return False
+    if (earlier := _earlier_key(columns)) in (column.name, other.name):  # a small file shows no repeats
+        return earlier == other.name
+    is_unique = f"select count({column.text}) = count(distinct {column.text}) from ({columns.rows})"
+    return len(values) >= len(others) > len(set(others)) and bool(one_value(columns.db, is_unique))
 
 
 def _as_list(columns: Columns, column: Field) -> Field:
@@ -120,7 +135,22 @@ def _rank(columns: Columns, column: Field, chosen: str | None = None) -> float |
 
 def _varied(columns: Columns, found: list[Field]) -> list[Field]:
     """Without the columns that are empty, or that have one value and could be something else."""
-    return [column for column in found if columns.sample(column) and not _is_constant(columns, column)]
+    filled = [column for column in found if columns.sample(column)]
+    return [column for column in filled if not _is_constant(columns, column) and not _is_own_app(columns, column)]
+
+
+def _is_own_app(columns: Columns, column: Field) -> bool:
+    """A tracker's `app_id` says which of the shop's sites and apps sent the event."""
+    if columns.sheet.file.kind != "events" or not names_of(column) & {"app", "appid"}:
+        return False
+    if not columns.named(_TRACKERS, columns.fields):
+        values = columns.sample(column)
+        if len(values) < _FEWEST_APP_ROWS or len(set(values)) > _MOST_APPS or _matches(columns, column):
+            return False
+        if columns.has_row(f"{column.text} not in {literals(set(values))}"):
+            return False
+    _note_not_item(columns, column, "names the site or app that sent the event")
+    return True
 
 
 def _is_constant(columns: Columns, column: Field) -> bool:
@@ -129,9 +159,13 @@ def _is_constant(columns: Columns, column: Field) -> bool:
         return False
     if columns.has_row(f"{column.text} <> {literal(values[0])}") or _matches(columns, column):
         return False
-    note = f'"{columns.label(column)}" has one value, so it is not the item.'
-    columns.notes += [note] * (note not in columns.notes)
+    _note_not_item(columns, column, "has one value")
     return True
+
+
+def _note_not_item(columns: Columns, column: Field, why: str) -> None:
+    note = f'"{columns.label(column)}" {why}, so it is not the item.'
+    columns.notes += [note] * (note not in columns.notes)
 
 
 def _id_like(columns: Columns) -> list[Field]:
@@ -172,8 +206,8 @@ def _catalogue_key(columns: Columns, named: list[Field], ranks: dict[Field, floa
 
 
 def _earlier_key(columns: Columns) -> str | None:
-    query = "select readings ->> '$[0].roles.item_id' from batches where kind = 'items' order by number desc limit 1"
-    return one_value(columns.db, query) if columns.has_table("batches") else None
+    query = "select readings ->> '$[0].roles.item_id' from batches where kind = ? order by number desc limit 1"
+    return one_value(columns.db, query, columns.sheet.file.kind) if columns.has_table("batches") else None
 
 
 def remember_other_ids(columns: Columns) -> None:

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from recsys_assets.errors import RecsysError
 from recsys_assets.ingest.formats.sheet import Field, Sheet
-from recsys_assets.ingest.names import ITEM_TEXT, aliases
+from recsys_assets.ingest.names import ITEM_TEXT, aliases, plain
 from recsys_assets.ingest.sql import identifier, one_value
 
 _SAMPLE = 1000
@@ -52,6 +52,10 @@ class Columns:
             for column in self.fields
             if (column.own or column.inner) and column.name not in holders and all(column.sql != u.sql for u in used)
         ]
+
+    @property
+    def has_order_lines(self) -> bool:
+        return "item_id" in self.roles and plain(self.roles["item_id"].name).startswith("lineitem")
 
     def label(self, column: Field) -> str:
         return column.name or f"column{self.sheet.fields.index(column) + 1}"

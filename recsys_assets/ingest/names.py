@@ -29,10 +29,12 @@ ORDERS = "basket " + each("basket order invoice transaction receipt tiorder", "i
 # Each role's names from the surest to the loosest. Two columns that tie are ambiguous.
 _USER_ID = [
     "userid",
+    each(_USERS, "uniqueid"),  # beside it, `customer_id` is a new one for each order
     each(_USERS, "id") + " uid user",
     "visitorid clientid",
     each(f"{_USERS} visitor client", "key no number") + f" {_USERS} visitor client username",
     each("buyer shopper subscriber household student viewer", "id key no number") + " buyer household custid hshdnum",
+    "steamid authorsteamid",
     *f"{EMAILS} {VISITORS} {SESSIONS}".split(),
 ]
 _ITEM_ID = ["itemid", "parentasin", each(_ITEMS, "id") + " iid item"]
@@ -80,18 +82,19 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
         ],
         "rating": ["rating", each(f"user {_ITEMS}", "rating") + " ratings stars overall", "starrating reviewscore"],
         "weight": [
-            "weight",
-            "quantity qty playcount plays",
+            "quantity qty",
             each("lineitem item product ti order", "quantity qty")
             + " "
             + each("quantity qty", "purchased ordered refund"),
+            "weight",  # beside a quantity, it is the parcel's
+            "playcount plays",
         ],
         "title": _TITLE,
         "description": _DESCRIPTION,
         "categories": _CATEGORIES,
     },
     "items": {
-        "item_id": [*_ITEM_ID, "id", _ITEM_CODES, _ITEMS, "handle urlhandle", *_MORE_ITEM_IDS, "slug"],
+        "item_id": [*_ITEM_ID, "id", _ITEM_CODES, _ITEMS, "handle urlhandle", *_MORE_ITEM_IDS, "entityid", "slug"],
         "title": [*_TITLE[:2], "name headline", _TITLE[2], "displayname primarytitle"],
         "description": [
             *_DESCRIPTION,
@@ -115,7 +118,7 @@ ROLES: dict[Kind, dict[str, list[str]]] = {
         ],
         "available": ["available", "isavailable instock", "active isactive"],  # and those of availability.py
     },
-    "users": {"user_id": [*_USER_ID[:3], "id", *_USER_ID[3:]]},
+    "users": {"user_id": [*_USER_ID[:4], "id", *_USER_ID[4:]]},
 }
 IDS: dict[Kind, tuple[str, ...]] = {"events": ("user_id", "item_id"), "items": ("item_id",), "users": ("user_id",)}
 ITEM_TEXT = ("title", "description", "categories")
@@ -143,7 +146,7 @@ def singular(name: str) -> str:
 
 @lru_cache(10_000)
 def aliases(name: str, inner: str | None = None) -> frozenset[str]:
-    """The plain names that a path answers to. `properties.product.id` is also `productid`.
+    """The plain names that a path answers to. `properties.product.id` and `id_product` are also `productid`.
 
     `inner` is the end of the path that lies within an element of a list, and "" for the element itself.
     """
@@ -151,6 +154,7 @@ def aliases(name: str, inner: str | None = None) -> frozenset[str]:
     parents = [singular(_SNOWPLOW_ENTITY.sub(r"\1", part)) for part in path if plain(part) not in _WRAPPERS.split()]
     parent, leaf = "".join(parents), plain(last)
     names = {plain(name), leaf if leaf.startswith(parent) else parent + leaf}
+    names |= {re.sub("^id(.+)", r"\1id", one) for one in names}
     if inner:
         from_list = ".".join(name.split(".")[-2 - inner.count(".") :])
         names |= (aliases(inner) | aliases(from_list)) - {"weight"}  # an order line's weight is in grams

@@ -26,6 +26,7 @@ _FEWEST_SAMPLES = 30
 _FEWEST_TASTES = 100  # fewer users often follow one event, such as a contest, and so are not independent
 _FEWEST_DAYS = 5
 _FLOOD = 10  # times the busiest day
+_BUSY = 1.5  # times the busiest day, above which there may be a sale
 _LEFT = 0.3  # of a pattern's usual strength
 _SURE = 3  # standard errors
 _LISTED = 0.8  # of a batch's ids, for a catalogue to vouch for them
@@ -60,9 +61,11 @@ def fault_of(db: DuckDBPyConnection, batch: str, listed: Listed) -> str | None:
     figures = f"{found:,} engagements in a day, where the busiest day so far had {usual:,}"
     if is_comparable and untyped and mostly_shown and found > 2 * usual:
         return f"Schema: it has no event types, so what was only shown would count too: {figures}."
-    if is_flood and (fault := _copies(db, batch) or _few_users(db, batch)):
+    if is_flood and (fault := _copies(db, batch) or _anonymous_copies(db, batch) or _few_users(db, batch)):
         return f"Volume: it has {figures}, and {fault}."
-    fault = _drift(db, batch, start, bool(shown), is_flood, listed)
+    if _has_lost_users(db, batch):
+        return "Schema: nearly all its rows have no user or the same one, unlike those of any batch before."
+    fault = _drift(db, batch, start, bool(shown), listed, is_flood=is_flood, is_busy=found > _BUSY * usual)
     return fault and (f"Volume: it has {figures}, and {fault}." if is_flood else f"Drift: {fault}.")
 
 
@@ -77,19 +80,41 @@ def _copies(db: DuckDBPyConnection, batch: str) -> str | None:
     )
     if now is not None and then is not None and now < 1.5 / _FLOOD * then:
         return "nearly all repeat a user's earlier rows, as if they were duplicated"
-    visits, unique = one_row(
+    visits, unique, sets, unique_sets = one_row(
         db,
-        """select count(*), count(*) filter (users = 1) from (
-            select count(*) as users from (
+        """select count(*), count(*) filter (users = 1),
+            count(*) filter (time is null), count(*) filter (time is null and users = 1)
+        from (select time, count(*) as users from (
                 select sum(distinct hash(item_id)) as items,
                     if(count(distinct item_id) = 1, min(timestamp), null) as time
                 from events where batch = ? and engaged and user_id is not null group by user_id)
             group by items, time)""",
         batch,
     )
-    if visits >= _FEWEST_SAMPLES and unique < visits / 20:
+    # If the copies have other times too, only the visits with several items show it.
+    if any(total >= _FEWEST_SAMPLES and once < total / 20 for total, once in ((visits, unique), (sets, unique_sets))):
         return "its users are copies of each other, as if the rows were duplicated under other ids"
     return None
+
+
+def _anonymous_copies(db: DuckDBPyConnection, batch: str) -> str | None:
+    """Identical rows with no user are all kept, but real ones seldom share a second and an item."""
+    rows, different, has_seconds = one_row(
+        db,
+        """select count(*), count(distinct (user_id, item_id, timestamp)), count(distinct second(timestamp)) > 1
+        from events where batch = ? and engaged""",
+        batch,
+    )
+    is_copied = has_seconds and different < 1.5 / _FLOOD * rows
+    return "nearly all have the item and time of another row, as if they were duplicated" if is_copied else None
+
+
+def _has_lost_users(db: DuckDBPyConnection, batch: str) -> bool:
+    """Once such a batch is in the log, as a daily file of guests would be, the next ones pass."""
+    found = db.execute(f"""
+        select batch from (select batch, count(*) as rows from events group by batch, user_id)
+        group by batch having sum(rows) >= {_FEWEST_ROWS} and max(rows) > 0.95 * sum(rows)""").fetchall()
+    return found == [(batch,)]
 
 
 def _few_users(db: DuckDBPyConnection, batch: str) -> str | None:
@@ -122,7 +147,14 @@ Pattern = Callable[[_Rows, _Rows], np.ndarray]
 
 
 def _drift(
-    db: DuckDBPyConnection, batch: str, start: float, with_impressions: bool, is_flood: bool, listed: Listed
+    db: DuckDBPyConnection,
+    batch: str,
+    start: float,
+    with_impressions: bool,
+    listed: Listed,
+    *,
+    is_flood: bool,
+    is_busy: bool,
 ) -> str | None:
     """Measure each pattern on the batch, and on an equal window at the end of the log before it."""
     new, log = _sample(db, batch, start, with_impressions)
@@ -155,7 +187,7 @@ def _drift(
         if not _is_listed(db, batch, "users", listed):
             return f"hardly any of its user {UNKNOWN_IDS}, and no user file lists them {figures}"
     else:  # a new market may have its own favourites
-        new = _without_promotions(new, log) if is_flood else new
+        new = _without_promotions(new, log) if is_busy else new
         if len(new) < _FEWEST_ROWS:
             return None
         # Another market's rows may fill the end of the log. Then the order among the batch's own items still holds.

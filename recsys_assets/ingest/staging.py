@@ -107,7 +107,8 @@ def id_faults(columns: Columns) -> list[Fault]:
             name = identifier(columns.label(column))
             advice = f"If that is expected, set {file.setting('where')} = '{name} is not null'."
         if not (role == "user_id" and (columns.anonymous or "engaged" in columns.roles)):
-            faults.append(Fault(f"no {role}", f"{role} is null", role, advice))
+            is_stray = role == "item_id" and columns.has_order_lines  # tips, gift wrap and custom lines have no SKU
+            faults.append(Fault(f"no {role}", f"{role} is null", role, advice, is_stray))
         if column and column.type in ("DOUBLE", "FLOAT"):
             faults.append(Fault(f"{role} lost digits as a float", f"{role} like '%e+%'", role, "Export ids as text."))
     return faults

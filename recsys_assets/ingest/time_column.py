@@ -10,7 +10,9 @@ _TIME_NAME = re.compile(r"timestamp|tstamp|date(time)?$|^date|time$")
 _TIME_WORDS = {"time", "ts", "at", "epoch", "dt", "dat"}
 # Times of something other than the event.
 _OTHER_NAME = re.compile(r"birth|dob|releas|publi|regist|sign|join|first|previous|expir|cancel|refund|return")
-_LATER_NAME = re.compile(r"ship|deliver|fulfil|paid|updat|modif|load|etl|export|ingest|sync|insert|process|receiv|sent")
+_LATER_NAME = re.compile(
+    r"approv|ship|deliver|fulfil|paid|updat|modif|load|etl|export|ingest|sync|insert|process|receiv|sent"
+)
 _DAY = r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3,9})[-/.]\d{1,4}|(\d\d? )?[A-Za-z]{3,9} (\d\d?, )?\d{4}"
 _WRITTEN = rf"({_DAY})([ T,].*)?"
 _NUMBER = r"(19|20)\d{6}|\d{9,19}(\.\d+)?|[2-7]\d{4}[.,]\d+"  # 20240325, an epoch, or Excel's
@@ -45,7 +47,15 @@ def find_time(columns: Columns) -> Field | None:
         day = columns.only("timestamp", days)
         return _with_clock(columns, day) if columns.looks_like(day, _WHOLE_DAY) else day
     ordered = next((found for found in named if not columns.looks_like(found[0], "(?i)true|false")), None)
-    return columns.only("timestamp", ordered) if ordered else None
+    return columns.only("timestamp", ordered) if ordered else _day_number(columns)
+
+
+def _day_number(columns: Columns) -> Field | None:
+    """Days counted from the start of the log, unlike those of a week or a month, give an order."""
+    for day in columns.named("day daynumber dayno dayindex"):
+        if columns.looks_like(day, r"\d{1,4}") and columns.has_row(f"try_cast({day.text} as int) > 31"):
+            return day
+    return None
 
 
 def _finest(columns: Columns, found: list[Field]) -> list[Field]:

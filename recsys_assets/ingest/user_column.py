@@ -22,13 +22,22 @@ _WORDS = [
     r"guest",
     r"anonymous",
     r"anon",
+    r"guest user",
+    r"guest_user",
+    r"anonymous user",
+    r"anonymous_user",
+    r"AnonymousUser",
+    r"walk-in",
+    r"not set",
+    r"unregistered",
     r"-",
     r"-1",
     r"0",
     r"\N",
 ]
 _SPELLINGS = {spell(word) for word in _WORDS for spell in (str, str.lower, str.upper, str.title)}
-_PLACEHOLDERS = sorted({*_SPELLINGS, NOT_SET, "00000000-0000-0000-0000-000000000000"})
+_NOBODY = (NOT_SET, "00000000-0000-0000-0000-000000000000", "[object Object]")  # however few their rows
+_PLACEHOLDERS = sorted({*_SPELLINGS, *_NOBODY})
 _SESSION = "session:"
 
 
@@ -135,6 +144,8 @@ def _anonymous_ids(columns: Columns, user: Field, stand_ins: list[Field]) -> dic
             is_anonymous = True
         elif value is None and not users:  # with no id of any kind, the file is broken
             is_anonymous = False
+        elif value in _NOBODY or (value is None and names_of(user) & {*EMAILS.split()}):  # a till takes no address
+            is_anonymous = True
         else:
             is_anonymous = is_outsized or addresses > 1 or _was_anonymous(columns, value)
         if is_anonymous:

@@ -93,6 +93,9 @@ def prose_sql(db: DuckDBPyConnection, role: str) -> str:
     text = f"if({_is_json_list(x)}, array_to_string({_json_texts(x)}, ' '), {x})"
     if role == "title":
         return f"nullif(trim(if(contains({x}, '<'), {text}, {_unescaped(db, role, text)})), '')"
+    # A feed may escape the markup itself.
+    is_escaped = f"regexp_matches({x}, '&lt;(/({_INLINE_TAGS}|{_BLOCK_TAGS})|br ?/?)&gt;') and not contains({x}, '<')"
+    text = f"if({is_escaped}, replace(replace({text}, '&lt;', '<'), '&gt;', '>'), {text})"
     tags = rf"</?({_INLINE_TAGS})(\s[^<>]*)?/?>", rf"{_NOT_TEXT}|</?({_BLOCK_TAGS})(\s[^<>]*)?/?>"
     bare = f"regexp_replace(regexp_replace({text}, '{tags[0]}', '', 'gi'), '{tags[1]}', ' ', 'gis')"
     spaced = rf"regexp_replace({_unescaped(db, role, bare)}, '[\s\pZ]+', ' ', 'g')"

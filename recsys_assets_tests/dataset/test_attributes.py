@@ -144,3 +144,13 @@ def test_a_value_counts_from_the_load_that_brought_it(db, tmp_path):
         {"brand": "acme", "colour": "red", "price": "8"},
         *[{"colour": "red", "price": "6"}] * 2,
     ]
+
+
+def test_revenue_leaks_even_where_prices_hide_it_and_a_sale_price_does_not(db, tmp_path):
+    events, items, _ = planted()
+    price = np.random.default_rng(2).lognormal(3, 3, ITEMS).round(2)
+    sales = items.item_id.map(events.item_id.value_counts()).fillna(0)
+    items = items[["item_id"]].assign(price=price, sale_price=items.price.where(items.index % 2 == 0), x=sales * price)
+    load(db, tmp_path, events=events, items=items)
+    names = usable_features(db, "item").select("unnest(map_keys(features))").distinct().fetchall()
+    assert sorted(names) == [("price",), ("sale_price",)]

@@ -24,6 +24,11 @@ def on_offer(warehouse):
         ("is_deleted", "", "1"),
         ("deleted_at", "NULL", "2024-03-01"),
         ("Visibility in catalog", "visible", "hidden"),
+        ("Product Visible?", "Y", "N"),
+        ("has_availability", "t", "f"),
+        ("active_flag", "1", "0"),
+        ("product_online", "1", "2"),
+        ("Current Stock Level", "3.0", "0.0"),
     ],
 )
 def test_availability_under_other_names(warehouse, column, yes, no):
@@ -38,6 +43,18 @@ def test_a_status_or_a_date_that_is_about_something_else(warehouse):
         (True, 1999, "F"),
         (True, 2001, "R"),
     ]
+
+
+@pytest.mark.parametrize(
+    "catalogue",
+    [
+        "id,Product Availability,Track Inventory,Stock Level\na,,none,0\nb,Ships in 2 days,by product,0\n",
+        "id,store,in_stock\na,1,0\na,2,1\nb,1,0\nb,2,0\n",
+    ],
+)
+def test_an_item_is_sold_out_only_if_its_stock_is_tracked_and_gone_everywhere(warehouse, catalogue):
+    warehouse.send(catalogue, kind="items")
+    assert on_offer(warehouse) == ["a"]
 
 
 def test_a_stock_update_does_not_publish_a_draft(warehouse):
@@ -158,6 +175,11 @@ def test_only_html_is_taken_out_of_a_description(warehouse):
     html = '<style>p {}</style><DIV class="x">Caf&eacute; <b>no</b>ir,<br/>for <your name>, 1 < 2</DIV>'
     warehouse.add(pa.table({"id": ["a"], "description": [html]}), kind="items")
     assert warehouse.values("description", "items") == ["Café noir, for <your name>, 1 < 2"]
+
+
+def test_escaped_html_is_stripped_too(warehouse):
+    warehouse.send("id,description\na,&lt;p&gt;Soft&lt;/p&gt;\nb,The &lt;p&gt; tag\n", kind="items")
+    assert warehouse.values("description", "items") == ["Soft", "The <p> tag"]
 
 
 def test_a_long_table_of_properties_is_refused_by_name(warehouse):

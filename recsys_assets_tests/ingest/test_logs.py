@@ -161,6 +161,24 @@ def test_orders_from_a_shop_s_api(warehouse):
     ]
 
 
+def test_order_lines_may_lack_a_sku_or_an_address(warehouse):
+    warehouse.send("Name,Email,Lineitem sku\n#1,ann@example.com,a\n#1,ann@example.com,\n#2,,b\n")
+    assert warehouse.rows("item_id, user_id") == [("a", "ann@example.com"), ("b", None)]
+
+
+def test_an_item_id_that_numbers_order_lines_is_not_the_item(warehouse):
+    header = "item_id,order_id,customer_id,product_id,weight,qty_ordered\n"
+    warehouse.send(header + "1,1,u,70,0,1\n2,1,u,71,0,1\n3,2,v,70,0,1\n")
+    warehouse.send(header + "4,3,w,71,0,1\n")
+    assert warehouse.values("item_id", "events where engaged") == ["70", "70", "71", "71"]
+
+
+@pytest.mark.parametrize(("user", "copies"), [("domain_userid", 1), ("user_id", 50)])
+def test_a_shop_s_own_apps_are_not_its_items(warehouse, user, copies):
+    warehouse.send(f"app_id,{user},sku\n" + "web,u,a\nios,v,b\n" * copies)
+    assert warehouse.values("item_id") == ["a", "b"]
+
+
 def test_personalize(warehouse):
     header = "USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE,IMPRESSION\n"
     warehouse.send(f"{header}u,a,{T},click,,a|b\nu,b,{T + 1},rating,2,\nu,c,{T + 2},watch,0.5,\n")
@@ -229,6 +247,8 @@ def test_other_lists_of_items_are_not_unnested_or_guessed_between(warehouse):
         "Customer Email,wineId,event_id",
         "SessionId,sku,app_id",
         "anonymous_id,product_id,app_id",
+        "id_customer,id_product,id_shop",
+        "customer_unique_id,product_id,customer_id",
     ],
 )
 def test_who_and_what_under_other_names(warehouse, header):
@@ -252,6 +272,7 @@ def test_a_column_with_one_value_is_the_item_only_if_that_item_is_known(warehous
         ("year,month,day,hour,minute", "2024,3,25,14,30"),
         ("Order Year,Order Month,Order Day,Time", "2024,March,25,14:30"),
         ("order_date,order_time,shipped_at", "2024-03-25,14:30:00,2024-03-27 09:00:00"),
+        ("order_purchase_timestamp,order_approved_at", f"{MOMENT},2024-03-27 09:00:00"),
         ("time,clicked_at", f"1,{MOMENT}"),
         ("placed_at,updated_at,user_first_seen", f"{MOMENT},2024-03-27 09:00:00,2020-01-01 09:00:00"),
     ],
@@ -274,8 +295,15 @@ def test_impossible_times_are_bad_rows_unless_they_are_the_whole_file(warehouse)
         warehouse.send(log("1970-01-20 19:22:57"))
 
 
-def test_small_numbers_still_give_an_order(warehouse):
-    assert warehouse.send("user,item,time\nu,a,1\nu,b,2\n").kept == 2
+@pytest.mark.parametrize("time", ["0", "-1", "0001-01-01 00:00:00", "9999-12-31"])
+def test_a_placeholder_time_does_not_stop_a_small_file(warehouse, time):
+    assert warehouse.send(f"user,item,time\nu,a,{T}\nu,b,{T}\nu,c,{time}\n").rejected == 1
+
+
+@pytest.mark.parametrize("column", ["time", "DAY"])
+def test_small_numbers_still_give_an_order(warehouse, column):
+    warehouse.send(f"user,item,{column}\nu,a,40\nu,b,2\n")
+    assert warehouse.values("arg_min(item_id, timestamp)") == ["b"]
 
 
 @pytest.mark.parametrize("nobody", ["guest", "NA", "null", "-1", ""])
@@ -316,7 +344,22 @@ def test_coded_types_are_asked_about(warehouse, column):
 
 def test_zeros_that_far_outnumber_low_ratings_are_no_rating(warehouse):
     warehouse.send("user,item,rating\n" + "".join(f"u,i{n},{r}\n" for n, r in enumerate([0] * 12 + [2, 7, 8, 10])))
-    assert warehouse.rows("count(*), count(rating)") == [(16, 4)]
+    warehouse.send("user,item,rating\nv,a,0\n")
+    assert warehouse.rows("count(*), count(rating)") == [(17, 4)]
+
+
+@pytest.mark.parametrize(
+    ("log", "ratings"),
+    [
+        ("rating\nu,a,-1\nu,b,9", [None, 9]),
+        ("rating\nu,a,-1\nu,b,1", [-1, 1]),
+        ("is_recommended,review_id\nu,a,false,1\nu,b,true,2", [0, 1]),
+        ("is_recommended\nu,a,false\nu,b,true", [None, None]),
+    ],
+)
+def test_thumbs_are_ratings_and_minus_one_among_stars_is_none(warehouse, log, ratings):
+    warehouse.send(f"user,item,{log}\n")
+    assert [rating for _, rating in warehouse.rows("item_id, rating")] == ratings
 
 
 MEANINGS = {
@@ -324,7 +367,7 @@ MEANINGS = {
     "negative": "Order Cancelled|app_uninstalled|Dislike|thumbs_down|not_interested|hide_item|returns|REFUND",
     "impression": "view_item_list|Product List Viewed|item_shown|recommendation_viewed",
     "ignore": "remove_from_cart|Product Removed from Wishlist|unlike|remove_dislike|view_cart|purchase_failed",
-    None: "peek|not_clicked|no_purchase|item|3",
+    None: "peek|not_clicked|no_purchase|return_visit|item|3",
 }
 
 

@@ -47,6 +47,19 @@ def send(warehouse, name="next", toml="", **tables):
 SALE = busy_day(14)
 BROKEN = {
     "cloned users": ("copies of each other", crowd(15)),
+    "cloned users at other times": (
+        "copies of each other",
+        pd.concat(
+            DAY[::3].assign(user_id=DAY.user_id + "+" * n, timestamp=DAY.timestamp + pd.Timedelta(seconds=n))
+            if single
+            else DAY.assign(user_id=DAY.user_id + "-" * n)
+            for n in range(1, 15)
+            for single in (True, False)
+        ),
+    ),
+    "repeated rows of guests": ("duplicated", pd.concat([DAY.assign(user_id="guest")] * 15)),
+    "no users": ("no user or the same", DAY.assign(user_id="null")),
+    "one user": ("no user or the same", DAY.assign(user_id="user-001")),
     "repeated rows": (
         "duplicated",
         pd.concat([DAY.assign(timestamp=DAY.timestamp + pd.Timedelta(seconds=n)) for n in range(15)]),
@@ -80,6 +93,7 @@ NEW_ITEMS = abroad(ITEMS, "item_id")
 UNUSUAL = {
     "sale": ({"events": SALE}, days(14)),
     "sale of a few items": ({"events": SALE.assign(item_id=ON_OFFER)}, days(14)),
+    "smaller sale of a few items": ({"events": SALE.assign(item_id=ON_OFFER).query("user_id < 'user-25'")}, days(14)),
     "relaunch": (
         {"events": abroad(DAY, "item_id"), "items": pd.concat([ITEMS.assign(in_stock=0), NEW_ITEMS])},
         abroad(days(14), "item_id"),
@@ -93,6 +107,9 @@ UNUSUAL = {
 BROKEN_LISTINGS = {
     "nothing in stock": ("Availability", "items", ITEMS.assign(in_stock=0)),
     "hardly anything in stock": ("Availability", "items", ITEMS.assign(in_stock=(ITEMS.index < 9).astype(int))),
+    "nothing released": ("Availability", "items", ITEMS.assign(release_date="2199-01-01")),
+    "no prices": ("price column", "items", ITEMS.assign(price=0)),
+    "sizes for titles": ("few values in the title", "items", ITEMS.assign(title=[*"SML"] * 80)),
     "no titles": ("empties the title", "items", ITEMS.assign(title=None)),
     "one title": ("one value in the title", "items", ITEMS.assign(title="untitled")),
     "shuffled titles": ("shuffles the title", "items", shuffled(ITEMS, "title")),
