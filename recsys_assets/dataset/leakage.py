@@ -81,7 +81,7 @@ def leaking_columns(db: DuckDBPyConnection, kind: Entity) -> dict[str, str]:
         select {kind}_id as id, features from {kind}s
         order by id in (select {kind}_id from events where {kind}_id is not null) desc, hash(id) limit {_MOST_IDS}""")
     activity = _activity(db, kind)
-    priced = [name for (name,) in names if kind == "item" and "price" in _words(name).split()]
+    priced = sorted((name for (name,) in names if kind == "item" and "price" in _words(name).split()), key=len)
     prices = [one.values for name in priced for one in _readings(db, name, with_presence=False) if not one.is_levels]
     price = max(prices, key=lambda values: np.isfinite(values).sum(), default=None)
     reasons = {name: _reason(db, kind, name, activity, price) for (name,) in names}

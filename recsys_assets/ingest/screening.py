@@ -252,7 +252,9 @@ def _without_promotions(rows: _Rows, log: _Rows) -> _Rows:
     size = max(rows.items.max(), log.items.max()) + 1
     now, then = (np.bincount(side.items, minlength=size) / len(side) for side in (rows, log))
     average = 1 / np.count_nonzero(then)
-    return rows.take((now <= _PROMOTED * np.maximum(then, average))[rows.items])
+    rest = rows.take((now <= _PROMOTED * np.maximum(then, average))[rows.items])
+    # Where the biggest promotions are most of the day, they hide the smaller ones.
+    return _without_promotions(rest, log) if 0 < len(rest) < len(rows) / 2 else rest
 
 
 def _known_items(rows: _Rows, log: _Rows) -> np.ndarray:

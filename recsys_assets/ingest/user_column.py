@@ -59,7 +59,9 @@ def find_user(columns: Columns) -> Field | None:
 def identify(columns: Columns) -> None:
     """Replace the user ids that stand for nobody."""
     user = columns.roles["user_id"]
-    stand_ins = [column for column in _stand_ins(columns, columns.fields) if column.sql != user.sql]
+    stand_ins = [
+        column for column in _stand_ins(columns, columns.fields) if column.sql != user.sql and column.name != user.name
+    ]
     stand_ins = [column for column in stand_ins if columns.sample(column)]
     counts = _anonymous_ids(columns, user, stand_ins)
     columns.anonymous, columns.stand_ins = list(counts), stand_ins

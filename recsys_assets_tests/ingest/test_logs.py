@@ -162,8 +162,9 @@ def test_orders_from_a_shop_s_api(warehouse):
 
 
 def test_order_lines_may_lack_a_sku_or_an_address(warehouse):
-    warehouse.send("Name,Email,Lineitem sku\n#1,ann@example.com,a\n#1,ann@example.com,\n#2,,b\n")
+    warehouse.send("Name,Email,Lineitem sku\n#1,ann@example.com,a\n#1,,\n#2,,b\n")
     assert warehouse.rows("item_id, user_id") == [("a", "ann@example.com"), ("b", None)]
+    assert "only towards popularity" in warehouse.values("readings", "batches")[0]
 
 
 def test_an_item_id_that_numbers_order_lines_is_not_the_item(warehouse):
