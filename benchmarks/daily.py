@@ -164,8 +164,9 @@ def cost(bench: Bench) -> None:
         f"cold build {cold_seconds:.1f} s, next day {seconds:.1f} s ({seconds / cold_seconds:.0%}), idle {idle:.1f} s"
     )
     with open_instance(cold.dagster) as instance:
-        steps = instance.get_run_step_stats(instance.get_runs()[0].run_id, ["gate", "champion"])
-    print(f"MLflow's steps in the cold build: {sum(step.end_time - step.start_time for step in steps):.1f} s")
+        events = [instance.get_latest_materialization_event(dg.AssetKey(name)) for name in ("gate", "champion")]
+    in_mlflow = sum(event.asset_materialization.metadata["seconds"].value for event in events)
+    print(f"MLflow's steps in the cold build: {in_mlflow:.1f} s")
     change = compared("the next day", warm, cold)
     for name in (
         "backtest/uic_model",

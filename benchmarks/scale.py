@@ -47,9 +47,9 @@ def cli(place: Place, *arguments: object, name: str = "") -> Usage:
 
 
 def run(place: Place) -> list[Usage]:
-    """A step's times are from Dagster's event log, and include loading its inputs and storing its result.
+    """An asset's times are from Dagster's event log, and include loading its inputs and storing its result.
 
-    They also hold Dagster's own work for the step. A run with nothing to do pays all of that, and so bounds it.
+    They also hold Dagster's own work, and the checks of the asset before.
     """
     from recsys_assets.defs.instance import open_instance
 
@@ -58,13 +58,14 @@ def run(place: Place) -> list[Usage]:
     own = [f"text.model={place.encoder}", f"input.events.features={json.dumps(list(REQUEST_FEATURES))}"]
     watch, whole = command(WHOLE, place, "run", *files, *(f"--set={one}" for one in [*own, *place.assignments]))
     with open_instance(place.home / "dagster") as instance:
-        records = sorted(instance.get_run_step_stats(instance.get_runs()[0].run_id), key=lambda step: step.start_time)
-    assets, checks = [], []
-    for record in records:
-        step = Step(record.step_key.replace("__", "/"), record.start_time, record.end_time)
-        (assets if record.materialization_events else checks).append(step)
-    edges = [whole.start, *(edge for record in records for edge in (record.start_time, record.end_time)), whole.end]
-    outside = [Step("", *ends) for ends in zip(edges[::2], edges[1::2], strict=True)]
+        [record] = instance.get_run_step_stats(instance.get_runs()[0].run_id)
+    built = [
+        (entry.asset_materialization.asset_key.to_user_string(), entry.timestamp, entry.asset_materialization.metadata)
+        for entry in record.materialization_events
+    ]
+    starts = [built[0][1] - built[0][2]["seconds"].value, *(end for _, end, _ in built[:-1])]
+    assets = [Step(name, start, end) for (name, end, _), start in zip(built, starts, strict=True)]
+    outside = [Step("", whole.start, starts[0]), Step("", built[-1][1], whole.end)]
 
     def share(name: str, steps: list[Step]) -> Usage:
         usage = watch.usage(*steps)
@@ -72,10 +73,8 @@ def run(place: Place) -> list[Usage]:
 
     return [
         *map(watch.usage, assets),
-        watch.usage(*checks)._replace(name="asset checks"),
         watch.usage(whole),
         share("of that, before the first step: imports, files, text model, Dagster", outside[:1]),
-        share("of that, Dagster between steps", outside[1:-1]),
         share("of that, after the last step: the summary, with a sample list", outside[-1:]),
         share("of that, MLflow: gate and champion", [step for step in assets if step.name in MLFLOW_STEPS]),
         cli(place, "run", name="recsys run, with nothing to do"),

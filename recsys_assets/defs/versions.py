@@ -25,9 +25,7 @@ def code_versions(settings: Settings) -> dict[str, str]:
     @cache
     def version(name: str) -> str:
         asset = ASSETS[name]
-        above = {*asset.parents, *asset.inputs.values()} - {PLAN}  # a new plan is the exception, and not the rule
-        if name == "baseline_settings":
-            above = {"events"}  # it ignores the dataset, and names the settings of that which matter to it
+        above = {*asset.parents, *asset.inputs.values()} - {PLAN}  # its version changes only with a full retrain
         return digest(_settings_digest(asset, settings), code_version(asset.compute), [*map(version, sorted(above))])
 
     return {name: version(name) for name in ASSETS}

@@ -13,7 +13,7 @@ from recsys_assets.defs.instance import open_instance
 from recsys_assets.health.runs import last_runs
 from recsys_assets.operation.status import status
 from recsys_assets.settings.file import read_settings
-from recsys_assets_tests.defs.days import FIRST_DAYS, PATIENCE, continued, days, drop_in, rebuilt, versions, wait_for
+from recsys_assets_tests.defs.days import FIRST_DAYS, continued, days, drop_in, rebuilt, versions, wait_for
 from recsys_assets_tests.support import browser_page, free_port
 
 BELOW_THE_RANKER = {
@@ -69,7 +69,7 @@ def test_the_ui_knows_what_is_stale_and_the_daemon_runs_everything(home, tmp_pat
             before = versions(home)
             change(home, {"ranking.id_width": 8})
             with browser_page() as page:
-                page.set_default_timeout(PATIENCE * 1000)
+                page.set_default_timeout(90_000)
                 materialize_unsynced(page, dagster, tmp_path)
                 wait_for(lambda: len(instance.get_runs()) == 2 and is_idle())
                 assert instance.get_runs()[0].is_success
@@ -103,6 +103,8 @@ def test_the_ui_knows_what_is_stale_and_the_daemon_runs_everything(home, tmp_pat
 
 
 def materialize_unsynced(page, port, screenshots):
+    dialog = page.get_by_role("dialog").filter(has_text="Materialize unsynced assets")
+
     def shows_unsynced():
         page.goto(f"http://127.0.0.1:{port}/asset-groups")
         page.get_by_role("button", name="Materialize all").wait_for()
@@ -111,9 +113,9 @@ def materialize_unsynced(page, port, screenshots):
         page.get_by_role("button", name="Materialize all").locator("xpath=following::button[1]").click()
         page.get_by_text("Materialize unsynced").click()
         outcome = page.get_by_text(re.compile("All assets are up to date|pcr_ca_model"))
-        page.get_by_role("dialog").locator(outcome).first.wait_for()
+        dialog.locator(outcome).first.wait_for()
         page.screenshot(path=screenshots / "unsynced.png")
-        return "pcr_ca_model" in page.get_by_role("dialog").inner_text()
+        return "pcr_ca_model" in dialog.inner_text()
 
     wait_for(shows_unsynced)  # `recsys ui` reloads the definitions by itself
-    page.get_by_role("dialog").get_by_role("button", name=re.compile("Materialize")).click()
+    dialog.get_by_role("button", name=re.compile("Materialize")).click()
