@@ -7,3 +7,5 @@ retention:
     purge_after_days: 7
   schedule:
     purge_after_days: 90
+python_logs:
+  python_log_level: WARNING

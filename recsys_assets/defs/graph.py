@@ -49,10 +49,9 @@ def build_definitions(
     return _definitions(scope)
 
 
-def definitions(home: Home, log_level: str = "WARNING") -> dg.Definitions:
-    """For a Dagster that has nothing else. The UI has every event, whatever the terminal's `log_level`."""
-    console = dg.colored_console_logger.configured({"log_level": log_level})
-    own = dg.Definitions(executor=dg.in_process_executor, loggers={"console": console})
+def definitions(home: Home) -> dg.Definitions:
+    """For a Dagster that has nothing else. With one step, another process would only cost its imports."""
+    own = dg.Definitions(executor=dg.in_process_executor)
     return dg.Definitions.merge(_definitions(Scope(home, home.name)), own)
 
 

@@ -13,7 +13,7 @@ from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 from recsys_assets.ingest.sql import is_out_of_room
 
-CONFIG = """\
+_FIRST_CONFIG = """\
 telemetry:
   enabled: false
 nux:
@@ -24,6 +24,8 @@ retention:
   schedule:
     purge_after_days: 90
 """
+# For the terminal, which would get a DEBUG line for each event. The UI has them all the same.
+CONFIG = _FIRST_CONFIG + "python_logs:\n  python_log_level: WARNING\n"
 _RUNS_KEPT = 200
 _IN_PROGRESS = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _RUN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -39,6 +41,8 @@ def dagster_home(home: Home) -> Path:
                 instance.all_asset_keys()
                 instance.all_instigator_state()
     else:
+        if (file := home.dagster / "dagster.yaml").is_file() and file.read_bytes() == _FIRST_CONFIG.encode():
+            storage.write_text(file, CONFIG)  # nobody has changed it since an earlier release wrote it
         with open_instance(home.dagster) as instance:
             _remove_files_of_deleted_runs(instance)
     return home.dagster

@@ -27,6 +27,7 @@ from recsys_assets.registry.location import outside_uri
 from recsys_assets.settings.file import read_settings
 
 _DEMO = {"simulated": True, "text.model": "sentence-transformers/all-MiniLM-L6-v2"}
+_SILENT = {"console": {"config": {"log_level": "CRITICAL"}}}
 
 
 def run(
@@ -110,8 +111,8 @@ def materialize(
     scope, options = Scope(home, home.name), RunOptions(retrain=retrain, recluster=recluster)
     try:
         with open_instance(dagster_home(home)) as instance:
-            definitions(home, log_level="CRITICAL").resolve_job_def(scope.named("refresh")).execute_in_process(
-                dg.RunConfig(ops={scope.named("recsys"): options}, loggers={"console": {}}),
+            definitions(home).resolve_job_def(scope.named("refresh")).execute_in_process(
+                dg.RunConfig(ops={scope.named("recsys"): options}, loggers=_SILENT),
                 instance=instance,
                 asset_selection=[scope.key(name) for name in assets] if assets else None,
                 tags={COMMAND_START: command_start} if command_start else None,

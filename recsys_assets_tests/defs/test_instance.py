@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from recsys_assets import storage
-from recsys_assets.defs.instance import as_the_writer, dagster_home, home_tag, open_instance
+from recsys_assets.defs.instance import CONFIG, as_the_writer, dagster_home, home_tag, open_instance
 from recsys_assets.errors import RecsysError
 from recsys_assets.home import Home
 
@@ -27,6 +27,14 @@ def test_a_run_ends_only_the_killed_run_of_its_own_home_and_only_in_the_homes_ow
             home.writer_file.write_text(killed)
             with as_the_writer(instance, again, home):
                 assert [run.run_id for run in instance.get_runs() if run.is_finished] == ended
+
+
+def test_an_earlier_releases_store_keeps_debug_lines_out_of_the_terminal_and_in_the_ui(tmp_path, capfd):
+    storage.write_text(tmp_path / "dagster/dagster.yaml", CONFIG.partition("python_logs")[0])
+    with open_instance(dagster_home(Home(tmp_path))) as instance:
+        result = dg.materialize([dg.asset(name="one")(lambda: 1)], instance=instance)
+        assert instance.all_logs(result.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+    assert "DEBUG" not in capfd.readouterr().err
 
 
 def test_deleted_runs_leave_no_files(tmp_path, monkeypatch):
