@@ -92,11 +92,10 @@ def as_the_writer(instance: dg.DagsterInstance, run_id: str, home: Home) -> Iter
 
 
 def end_abandoned_runs(home: Home) -> None:
-    """While `recsys ui` is not running: no process is left of the runs that it started, so they would never end."""
+    """Once `recsys ui` has stopped, no process is left of the runs that it started, so they would never end."""
     with open_instance(home.dagster) as instance:
-        writer = _writer(home) if home.busy else None
         for run in _runs_of(instance, home, _IN_PROGRESS):
-            if run.run_id != writer and run.remote_job_origin:
+            if run.remote_job_origin:  # a `recsys run` has none, and may well be alive
                 instance.report_run_canceled(run, "`recsys ui` was stopped. Its next start finishes the work.")
 
 

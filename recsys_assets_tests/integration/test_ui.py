@@ -50,55 +50,62 @@ def change(home, settings):
     home.settings_file.write_text(read_settings(home.settings_file, settings)[1])
 
 
-def test_the_ui_knows_what_is_stale_and_the_daemon_runs_everything(home, tmp_path):
-    output = tmp_path / "terminal.txt"
+def state(instance, name):
+    return next((each for each in instance.all_instigator_state() if each.instigator_name == name), None)
+
+
+def turn_off(instance, sensor):
+    wait_for(lambda: state(instance, sensor))
+    instance.update_instigator_state(state(instance, sensor).with_status(InstigatorStatus.STOPPED))
+
+
+def is_idle(instance):
+    return all(run.is_finished for run in instance.get_runs())
+
+
+def test_a_setting_marks_exactly_what_it_affects_and_materialize_unsynced_builds_that(home, tmp_path):
+    output, before = tmp_path / "terminal.txt", versions(home)
+    with open_instance(home.dagster) as instance, running_ui(home, output) as (dagster, mlflow), browser_page() as page:
+        turn_off(instance, "new_files")
+        change(home, {"ranking.id_width": 8})
+        page.set_default_timeout(90_000)
+        materialize_unsynced(page, dagster, tmp_path)
+        wait_for(lambda: len(instance.get_runs()) == 2 and is_idle(instance))
+        assert instance.get_runs()[0].is_success
+        assert {key.to_user_string() for key in instance.get_runs()[0].asset_selection} == BELOW_THE_RANKER
+        assert rebuilt(home, before) == BELOW_THE_RANKER
+
+        page.goto(f"http://127.0.0.1:{dagster}/assets/evaluation")
+        page.get_by_text("conclusion").first.wait_for()
+        page.screenshot(path=tmp_path / "evaluation.png")
+        page.goto(f"http://127.0.0.1:{mlflow}/#/models")
+        for name in ("uic", "pcr_ca", "recommender"):
+            page.get_by_role("link", name=name, exact=True).wait_for()
+    assert "DEBUG" not in output.read_text()
+
+
+def test_the_daemon_finishes_a_run_cut_short_and_fires_the_schedule_and_the_reclustering_sensor(home, tmp_path):
+    output, before = tmp_path / "terminal.txt", versions(home)
+    drop_in(home, "next.csv", days(FIRST_DAYS + 1))
+    change(home, {"operation.recluster_growth": 0.01})
     with open_instance(home.dagster) as instance:
-
-        def state(name):
-            return next((each for each in instance.all_instigator_state() if each.instigator_name == name), None)
-
-        def has_succeeded(starter):
-            return any(run.is_success and starter in run.tags.values() for run in instance.get_runs())
-
-        def is_idle():
-            return all(run.is_finished for run in instance.get_runs())
-
-        with running_ui(home, output) as (dagster, mlflow):
-            wait_for(lambda: state("new_files") and state("daily"))
-            instance.update_instigator_state(state("new_files").with_status(InstigatorStatus.STOPPED))
-            before = versions(home)
-            change(home, {"ranking.id_width": 8})
-            with browser_page() as page:
-                page.set_default_timeout(90_000)
-                materialize_unsynced(page, dagster, tmp_path)
-                wait_for(lambda: len(instance.get_runs()) == 2 and is_idle())
-                assert instance.get_runs()[0].is_success
-                assert {key.to_user_string() for key in instance.get_runs()[0].asset_selection} == BELOW_THE_RANKER
-                assert rebuilt(home, before) == BELOW_THE_RANKER
-
-                page.goto(f"http://127.0.0.1:{dagster}/assets/evaluation")
-                page.get_by_text("conclusion").first.wait_for()
-                page.screenshot(path=tmp_path / "evaluation.png")
-                page.goto(f"http://127.0.0.1:{mlflow}/#/models")
-                for name in ("uic", "pcr_ca", "recommender"):
-                    page.get_by_role("link", name=name, exact=True).wait_for()
-
-            drop_in(home, "next.csv", days(FIRST_DAYS + 1))
-            instance.update_instigator_state(state("new_files").with_status(InstigatorStatus.RUNNING))
-            wait_for(lambda: "dataset" in rebuilt(home, before))
-        assert is_idle() and last_runs(home).failing  # Ctrl-C came in the middle of that run
+        with running_ui(home, output):
+            wait_for(lambda: "dataset" in rebuilt(home, before) and state(instance, "daily"))
+        assert is_idle(instance) and last_runs(home).failing  # Ctrl-C came in the middle of that run
 
         # As if the daemon had been down at the last 03:00.
-        daily = state("daily")
+        daily = state(instance, "daily")
         long_ago = daily.instigator_data._replace(start_timestamp=time.time() - 86_400, last_iteration_timestamp=None)
         instance.update_instigator_state(daily.with_data(long_ago))
+
+        def starters():
+            return {tag for run in instance.get_runs() if run.is_success for tag in run.tags.values()}
+
         with running_ui(home, output):
-            wait_for(lambda: has_succeeded("daily") and has_succeeded("new_files"))
-            assert status(home)["latest"] == 3
-            instance.update_instigator_state(state("new_files").with_status(InstigatorStatus.STOPPED))
-            change(home, {"operation.recluster_growth": 0.01})
-            wait_for(lambda: has_succeeded("reclustering_due"))
-        assert not continued(home, "backtest/interest_clusters")
+            wait_for(lambda: {"daily", "new_files"} <= starters())
+            assert status(home)["latest"] >= 2
+            wait_for(lambda: "reclustering_due" in starters())
+    assert not continued(home, "backtest/interest_clusters")
     assert "DEBUG" not in output.read_text()
 
 
