@@ -58,7 +58,8 @@ class FinalRanker:
 
     @classmethod
     def untrained(cls) -> "FinalRanker":
-        return cls([], Scaling(*[np.zeros((0, 1), np.float32)] * 3, np.zeros(0, int)), {}, 0.0, 0.0, {})
+        nothing = np.zeros((0, 1), np.float32)
+        return cls([], Scaling(nothing, nothing, nothing, np.zeros(0, int)), {}, 0.0, 0.0, {})
 
     @property
     def is_trained(self) -> bool:

@@ -107,7 +107,7 @@ class NextItems:
         inputs = UserInputs.of(feedback, recent, counts, self.space.user_tokens[users], waits[:, None])
         start = np.median(self._periods(places)) // 1 / _PERIODS
         # An item that appears after the period is no target yet, and no negative either.
-        out_by = self.log.end if start + 1 / _PERIODS >= 1 else self.log.time_at(start + 1 / _PERIODS)
+        out_by = self.log.end if start + 1 / _PERIODS >= 1 else int(self.log.time_at(start + 1 / _PERIODS))
         ahead = places[:, None] + np.arange(settings.targets)
         is_out = self.log.first_engaged[feedback.values.take(ahead, mode="clip")] < out_by
         is_out[:, 0] = True
