@@ -1,6 +1,7 @@
 """A recommender as a folder of its own."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -10,8 +11,9 @@ from recsys_assets.recommender.bundle import Bundle
 from recsys_assets.settings.root import Settings
 
 _BUNDLE, _SETTINGS = "bundle", "recommender.json"
-# What searching and evaluating need. Other sections may hold addresses and keys, which a copy must not pass on.
-_SECTIONS = {"preset", "seed", "memory_gb", "input", "text", "split", "ranking"}
+# What lists, searching and evaluating need. The rest may hold addresses and keys, which a copy must not pass on.
+_SECTIONS: dict[str, Any] = dict.fromkeys(("preset", "seed", "memory_gb", "input", "text", "split", "ranking"), True)
+_SECTIONS["serving"] = {"rules"}
 
 
 def is_saved(folder: Path) -> bool:
