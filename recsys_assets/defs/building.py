@@ -61,7 +61,7 @@ def bring_up_to_date(asset: Asset, project: Project, warehouse: Warehouse) -> Cu
 
 def _reused(asset: Asset, last: Pointer, now: Lineage, project: Project, warehouse: Warehouse) -> Current | None:
     then = last.read(Lineage)
-    if then.build != now.build or not then.metadata or (asset.is_table and not warehouse.has(asset.name)):
+    if then.build != now.build or not then.metadata or (asset.table and not warehouse.has(asset.table)):
         return None
     if asset.value_type:
         if (value := project.home.last(asset.value_type, asset.name)) is None:

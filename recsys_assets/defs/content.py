@@ -58,7 +58,7 @@ def pcae_codebook(item_text_embeddings: ItemTexts, project: Project) -> Built[Co
     return Built(codebook, metadata=asdict(codebook.health) | training(codebook.curve))
 
 
-@asset(group="content", kind="duckdb", is_table=True)
+@asset(group="content", kind="duckdb", table="item_codes")
 def item_codes(
     pcr_ca_model: PcrCaModel, item_text_embeddings: ItemTexts, project: Project, warehouse: Warehouse
 ) -> Built[None]:

@@ -72,8 +72,8 @@ class Asset(Reader):
     """Inputs whose changes wait until it is built for another reason."""
     always: bool = False
     """It runs whenever it is selected, and gives its own version."""
-    is_table: bool = False
-    """It is built again if the warehouse lacks the table of its name."""
+    table: str | None = None
+    """The table that it writes. It is built again if the warehouse lacks that."""
     on_reuse: Callable[[Any, Home], None] | None = None
 
     @cached_property

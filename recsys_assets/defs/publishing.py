@@ -146,7 +146,7 @@ def champion(
     return Built(None, metadata | {"reason": record.reason}, version=current.version)
 
 
-@asset(group="serving", kind="duckdb", deps=["champion"], settings=["list_length"], is_table=True)
+@asset(group="serving", kind="duckdb", deps=["champion"], settings=["list_length"], table="recommendations")
 def recommendations(snapshot: Snapshot, project: Project, warehouse: Warehouse) -> Built[None]:
     """Every user's list from the champion: `user_id`, `item_id`, `rank` and `score`."""
     lists = every_list(Workers(project.home, project.settings), project.settings.list_length)

@@ -33,7 +33,13 @@ def from_backtest(**names: str) -> dict[str, str]:
     return {argument: f"{BACKTEST}/{name}" for argument, name in names.items()}
 
 
-@asset(group="quality", kind="duckdb", ins=from_backtest(earlier="interest_clusters"), settings=["operation.collapse"])
+@asset(
+    group="quality",
+    kind="duckdb",
+    ins=from_backtest(earlier="interest_clusters"),
+    settings=["operation.collapse"],
+    table="interest_history",
+)
 def cluster_stability(
     interest_clusters: Clusters, earlier: Clusters, dataset: Dataset, project: Project, warehouse: Warehouse
 ) -> Built[ClusterChange]:
@@ -110,7 +116,7 @@ def evaluation(
     return Built(result, metadata=metadata)
 
 
-@asset(group="quality", kind="duckdb", is_table=True)
+@asset(group="quality", kind="duckdb", table="served_quality")
 def served_quality(dataset: Dataset, project: Project, warehouse: Warehouse) -> Built[None]:
     """The last run's `recommendations`, scored on the events that have come since. The table has a row for each run."""
     last, has_lists = project.home.read(ListsRecord, "recommendations"), warehouse.has("recommendations")

@@ -47,7 +47,14 @@ const add = (state, id) => (state.added = [...state.added.filter((other) => othe
 
 function showChips(state) {
   const remove = (id) => (changed) => (changed.added = changed.added.filter((other) => other !== id));
-  $("added").replaceChildren(...state.added.map((id) => button("chip", `${titleOf(id)} ×`, remove(id))));
+  // A chip that is replaced while it is pressed loses the click, so a late reply only renames the ones that stay.
+  const old = new Map([...$("added").children].map((chip) => [chip.value, chip]));
+  const chips = state.added.map((id) => old.get(id) ?? Object.assign(button("chip", "", remove(id)), { value: id }));
+  if (chips.length !== old.size || chips.some((chip, at) => chip !== $("added").children[at])) $("added").replaceChildren(...chips);
+  for (const chip of chips) {
+    const text = `${titleOf(chip.value)} ×`;
+    if (chip.textContent !== text) chip.textContent = text;
+  }
   showRules(state, titleOf);
 }
 
