@@ -26,12 +26,14 @@ ui: install
 
 # The tests' models are tiny, so a process for each core beats threads.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
 
-# Dagster's daemon and UI in a browser, and a home on PostgreSQL and a bucket. It needs chromium and initdb.
+# Dagster's daemon and UI in a browser, a home on PostgreSQL and a bucket, and longer training on Ray.
+# It needs chromium and initdb.
 integration: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[integration]"
 	OMP_NUM_THREADS=1 $(BIN)/pytest recsys_assets_tests/integration
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

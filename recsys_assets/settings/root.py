@@ -40,6 +40,7 @@ PAPER: dict[str, dict[str, Any]] = {
     },
     "ranking": {
         "final": "pcr_ca",
+        "sampled_rows": 4_000_000,
         "batch_size": 2048,
         "attention_width": 32,
         "attention_inputs": 0,

@@ -74,12 +74,14 @@ def test_two_workers_take_the_steps_of_one_on_half_the_rows_though_one_is_killed
     assert (together.epochs, together.rows_met) == (alone.epochs, alone.rows_met / 2) == (4, 128)
 
 
+@pytest.mark.slow
 def test_two_workers_move_the_rows_of_a_large_table_as_one_does(workers):
     alone, together = fit_large_table(INPUTS), workers.fit("table", partial(fit_large_table, INPUTS))
     assert (alone.weights * INPUTS).mean() > 0.1
     np.testing.assert_allclose(together.weights, alone.weights, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_mistake_on_one_worker_reaches_the_user_and_is_not_tried_again(workers, tmp_path):
     with pytest.raises(RecsysError, match=r"^Training the line model diverged.*line\.learning_rate\.$"):
         workers.fit("line", partial(fit_line, INPUTS, tmp_path, "diverged"))
@@ -90,6 +92,7 @@ def best(model):
     return max(entry["validation"] for entry in model.curve)
 
 
+@pytest.mark.slow
 def test_two_workers_train_both_models_as_well_as_one(workers, built_home, trained):
     dataset, settings = Stored.of(built_home, Dataset, "backtest/dataset"), workers.settings
     uic, pcr_ca, vectors = trained.backtest_uic, trained.backtest_pcr_ca, trained.texts.on(trained.backtest.log.items)
