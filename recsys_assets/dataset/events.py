@@ -30,7 +30,7 @@ class Level(IntEnum):
 
 _WORDS = {
     Level.INTENT: re.compile("cart|basket|bag|checkout|wish|fav|like|save|bookmark|share|follow"),
-    Level.CONVERSION: re.compile("purchas|buy|bought|order|transaction|install|download|subscri|conver|book"),
+    Level.CONVERSION: re.compile("purchas|buy|bought|order|transaction|install|download|subscri|conver|booking|booked"),
 }
 # A strength is the product of these. Models learn their own weight for each range of strengths, so only the order and
 # the rough spacing matter.
