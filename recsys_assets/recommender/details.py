@@ -6,8 +6,6 @@ import numpy as np
 
 from recsys_assets.dataset.requests import Requests
 from recsys_assets.dataset.vocabulary import UNKNOWN
-from recsys_assets.ranking.features.protocol import Columns
-from recsys_assets.ranking.final import Scorer
 from recsys_assets.recommender.answers import Recommendations
 from recsys_assets.recommender.api import Recommender
 from recsys_assets.recommender.pipeline import Pipeline
@@ -65,24 +63,18 @@ def result_details(
 
 def _effects(pipeline: Pipeline, requests: Requests, items: np.ndarray) -> list[list[Effect]]:
     """Score again with one part's columns at a time set to their medians over the request's candidates."""
-    model = pipeline.model
-    if model.pcr_ca.settings.final == "pcr_ca":  # it alone orders the lists, and has no named features
+    if pipeline.model.pcr_ca.settings.final == "pcr_ca":  # it alone orders the lists, and has no named features
         return []
     [candidates] = pipeline.candidates(requests, pipeline.eligible)
     both = np.concatenate([items, candidates[candidates != UNKNOWN]])[None]
     columns = {name: np.broadcast_to(column, both.shape) for name, column in pipeline.columns(requests, both).items()}
-    scorer = Scorer(model.repeat_ranker if requests.repeats and model.repeat_ranker.is_trained else model.ranker)
     own, shape = {name: column[:, : len(items)] for name, column in columns.items()}, (1, len(items))
-
-    def score(inputs: Columns) -> np.ndarray:
-        scores = scorer(inputs, shape)
-        return scores if requests.repeats else scorer.for_absences(scores, inputs, pipeline.absences(requests))
 
     # NaN sorts last, so a column that is mostly unknown has an unknown median.
     typical = {name: np.full(shape, np.sort(column[0])[both.size // 2]) for name, column in columns.items()}
-    whole, losses = score(own), {}
+    whole, losses = pipeline.scores_from(own, requests, items[None]), {}
     for part in dict.fromkeys(name.partition(".")[0] for name in columns):
         changed = {name: column for name, column in typical.items() if name.partition(".")[0] == part}
-        [losses[part]] = whole - score(own | changed)
+        [losses[part]] = whole - pipeline.scores_from(own | changed, requests, items[None])
     by_item = ([Effect(part, float(loss[place])) for part, loss in losses.items()] for place in range(len(items)))
     return [sorted(effects, key=lambda effect: -abs(effect.score))[:_FEATURES_SHOWN] for effects in by_item]

@@ -128,7 +128,11 @@ class Pipeline:
             return self.search.item_scores(requests, items.clip(0))
         if model.pcr_ca.settings.final == "pcr_ca":
             return self.pcr_ca.of_requests(requests, items)
-        scorer, columns = self._scorers[requests.repeats], self.columns(requests, items)
+        return self.scores_from(self.columns(requests, items), requests, items)
+
+    def scores_from(self, columns: Columns, requests: Requests, items: np.ndarray) -> np.ndarray:
+        """The final ranker's scores, given the items' features."""
+        scorer = self._scorers[requests.repeats]
         scores = scorer(columns, items.shape) - self._penalties[items]
         return scores if requests.repeats else scorer.for_absences(scores, columns, self.absences(requests))
 

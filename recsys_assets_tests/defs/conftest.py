@@ -11,13 +11,6 @@ from recsys_assets_tests.defs.days import FIRST_DAYS, TINY, days
 
 
 @pytest.fixture(scope="session")
-def shared_folder(tmp_path_factory, worker_id):
-    """The same for all workers, so that each home below is built once."""
-    base = tmp_path_factory.getbasetemp()
-    return base if worker_id == "master" else base.parent
-
-
-@pytest.fixture(scope="session")
 def first_run(shared_folder):
     """A home with version 1. Don't change it: use `home`."""
     root = shared_folder / "first-run"
